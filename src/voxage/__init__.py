@@ -1,0 +1,1 @@
+"""Tell a speaker's age and gender from speech."""

@@ -1,0 +1,1 @@
+"""Samples to frames: speech detection, spectra, pitch, formants, syllables, functionals."""

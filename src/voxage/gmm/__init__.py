@@ -1,0 +1,1 @@
+"""Gaussian mixtures: EM, additive statistics, MAP, MLLR and supervectors."""

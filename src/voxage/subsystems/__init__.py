@@ -1,0 +1,1 @@
+"""The systems that turn speech into class scores."""

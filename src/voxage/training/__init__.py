@@ -1,0 +1,1 @@
+"""PyTorch code that makes the embedded networks. Nothing imports it at run time."""
