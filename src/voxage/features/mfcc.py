@@ -1,28 +1,35 @@
 """Mel-frequency cepstral coefficients, and the front ends of the two papers."""
 
-from dataclasses import dataclass
 from functools import cache
+from typing import Annotated
 
 import numpy as np
+from msgspec import Meta
 
 from voxage.arrays import Bools, Floats
 from voxage.features.frames import deltas, frame_signal, pre_emphasise
 from voxage.features.spectrum import floored_log, mel_filters, power_spectrum
+from voxage.settings import Positive, Settings
 
 
-@dataclass(frozen=True)
-class MfccSettings:
+class MfccSettings(Settings, frozen=True):
     """An MFCC front end. The defaults are Li's (section 3.1)."""
 
-    frame_s: float = 0.02
-    n_bands: int = 24
-    low_hz: float = 100.0
-    high_hz: float = 3800.0
-    n_cepstra: int = 13  # C0 included
+    frame_s: Annotated[float, Meta(ge=0.01, le=0.1)] = 0.02
+    n_bands: Annotated[int, Meta(ge=2, le=80)] = 24
+    low_hz: Annotated[float, Meta(ge=0)] = 100.0
+    high_hz: Positive = 3800.0
+    n_cepstra: Annotated[int, Meta(ge=1)] = 13  # C0 included
     log_energy: bool = False  # the frame's log energy takes the place of C0
-    n_derivatives: int = 2
+    n_derivatives: Annotated[int, Meta(ge=0, le=3)] = 2
     normalise_mean: bool = True
     normalise_variance: bool = True
+
+    def __post_init__(self) -> None:
+        if self.n_cepstra > self.n_bands:
+            raise ValueError(f"`n_cepstra` cannot exceed the {self.n_bands} bands")
+        if self.low_hz >= self.high_hz:
+            raise ValueError("`low_hz` must be below `high_hz`")
 
 
 def mfcc(samples: Floats, sample_rate: int, settings: MfccSettings) -> Floats:

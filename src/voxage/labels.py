@@ -1,0 +1,139 @@
+"""Age ranges, and the schemes that turn them into classes."""
+
+import math
+import re
+from bisect import bisect_right
+from dataclasses import dataclass
+from typing import Literal
+
+from voxage.errors import UsageError
+
+CLASSES = ("C", "YF", "YM", "AF", "AM", "SF", "SM")
+AGE_GROUPS = ("child", "youth", "adult", "senior")
+GENDERS = ("child", "female", "male")
+AGE_GROUP_OF = dict(zip(CLASSES, [AGE_GROUPS[i] for i in (0, 1, 1, 2, 2, 3, 3)], strict=True))
+GENDER_OF = dict(zip(CLASSES, [GENDERS[i] for i in (0, 1, 2, 1, 2, 1, 2)], strict=True))
+OLDEST_AGE = 120
+
+SchemeName = Literal["li2013", "bocklet2008", "agender"]
+
+
+@dataclass(frozen=True)
+class AgeRange:
+    """Completed years, both ends included. An exact age has `low == high`."""
+
+    low: int
+    high: int
+
+
+@dataclass(frozen=True)
+class Scheme:
+    """Where the age groups part."""
+
+    name: str
+    first_ages: tuple[int, int, int]  # of a youth, an adult and a senior
+
+    def age_group(self, age: AgeRange | None, gender: str | None) -> str | None:
+        """The group that holds the whole range, or None if there is no such group."""
+        groups = self._possible_groups(age, gender)
+        return groups[0] if len(groups) == 1 else None
+
+    def gender(self, age: AgeRange | None, gender: str | None) -> str | None:
+        """Child, female or male, or None if the labels do not settle it.
+
+        With no age to say otherwise, `female` and `male` are taken at their word.
+        """
+        groups = self._possible_groups(age, gender)
+        if groups == ("child",):
+            return "child"
+        return None if age is not None and "child" in groups else gender
+
+    def label(self, age: AgeRange | None, gender: str | None) -> str | None:
+        """One of `CLASSES`, or None if the labels do not settle it."""
+        return _CLASS_OF.get((self.age_group(age, gender), self.gender(age, gender)))
+
+    def describe(self) -> str:
+        youth, adult, senior = self.first_ages
+        return (
+            f"child to {youth - 1}, youth {youth}-{adult - 1}, "
+            f"adult {adult}-{senior - 1}, senior {senior} up"
+        )
+
+    def _possible_groups(self, age: AgeRange | None, gender: str | None) -> tuple[str, ...]:
+        if age is None:
+            return ("child",) if gender == "child" else AGE_GROUPS
+        first, last = (bisect_right(self.first_ages, years) for years in (age.low, age.high))
+        return AGE_GROUPS[first : last + 1]
+
+
+SCHEMES = {
+    scheme.name: scheme
+    for scheme in (
+        Scheme("li2013", (14, 20, 55)),
+        Scheme("bocklet2008", (14, 20, 65)),
+        Scheme("agender", (15, 25, 55)),
+    )
+}
+
+_CLASS_OF: dict[tuple[str | None, str | None], str] = {
+    (AGE_GROUP_OF[label], GENDER_OF[label]): label for label in CLASSES
+}
+_UNKNOWN = {"", "-", "?", "na", "n/a", "#n/a", "nan", "none", "null", "unknown"}
+_DECADES = ("twenties", "thirties", "forties", "fifties", "sixties", "seventies", "eighties")
+_AGE_WORDS = {
+    **{word: AgeRange(10 * n, 10 * n + 9) for n, word in enumerate((*_DECADES, "nineties"), 2)},
+    "teens": AgeRange(14, 19),
+    "fourties": AgeRange(40, 49),  # Common Voice's spelling
+}
+_NUMBER = r"(\d{1,3}(?:[.,]\d+)?)"
+_AGE = re.compile(
+    rf"{_NUMBER}\s*(?:(\+)|(?:[-\u2010-\u2015\u2212]|to)\s*{_NUMBER})?\s*(?:years?|yrs?|y)?"
+)
+_GENDER_WORDS = {
+    **dict.fromkeys(["f", "female", "female_feminine", "woman", "girl"], "female"),
+    **dict.fromkeys(["m", "male", "male_masculine", "man", "boy"], "male"),
+    "child": "child",
+}
+
+
+def get_scheme(name: str) -> Scheme:
+    if name not in SCHEMES:
+        raise UsageError(f"there is no scheme {name!r}. Choose from {', '.join(SCHEMES)}.")
+    return SCHEMES[name]
+
+
+def parse_age(text: str) -> AgeRange | None:
+    """Read `34`, `30-39`, `18+` or `thirties`. None if it is unknown; ValueError if unreadable."""
+    word = text.strip().lower()
+    if word in _UNKNOWN:
+        return None
+    if word in _AGE_WORDS:
+        return _AGE_WORDS[word]
+    if match := _AGE.fullmatch(word):
+        low, open_ended, high = match.groups()
+        age = AgeRange(_whole_years(low), OLDEST_AGE if open_ended else _whole_years(high or low))
+        if age.low <= age.high <= OLDEST_AGE:
+            return age
+    if re.fullmatch(r"(19|20)\d\d", word):
+        raise ValueError(f"age {text!r} looks like a year of birth. Give the age when recorded.")
+    raise ValueError(
+        f"age {text!r} is not a number up to {OLDEST_AGE} (34), a range (30-39, 18+) "
+        f"or a decade word (thirties). Correct it, or leave the cell empty."
+    )
+
+
+def parse_gender(text: str) -> str | None:
+    """One of `GENDERS`, or None if it is unknown or outside them. ValueError for a number."""
+    word = text.strip().lower()
+    if re.fullmatch(r"-?\d+([.,]\d+)?|true|false", word):
+        raise ValueError(f"gender {text!r} is a code that could mean either. Write female or male.")
+    return _GENDER_WORDS.get(word)
+
+
+def is_unknown(text: str) -> bool:
+    """Whether a cell is empty, or says that its value is missing."""
+    return text.strip().lower() in _UNKNOWN
+
+
+def _whole_years(number: str) -> int:
+    return math.floor(float(number.replace(",", ".")))
