@@ -1,0 +1,19 @@
+"""Bytes to samples: decoding in blocks, channels, resampling and the telephone channel."""
+
+from voxage.audio.channels import ChannelSplitter, Track, Voice
+from voxage.audio.options import ENCODINGS, ReadOptions
+from voxage.audio.recording import Recording, Source
+from voxage.audio.telephone import TELEPHONE_CODECS, TELEPHONE_RATE, through_telephone
+
+__all__ = [
+    "ENCODINGS",
+    "TELEPHONE_CODECS",
+    "TELEPHONE_RATE",
+    "ChannelSplitter",
+    "ReadOptions",
+    "Recording",
+    "Source",
+    "Track",
+    "Voice",
+    "through_telephone",
+]
