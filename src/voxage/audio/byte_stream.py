@@ -4,23 +4,28 @@ import io
 import os
 import shutil
 import tempfile
+from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import IO, BinaryIO, TypeAlias
+from typing import IO, BinaryIO, NamedTuple, TypeAlias
 
+from voxage.audio.signatures import needs_seeking
 from voxage.errors import AudioError
 
 Encoded: TypeAlias = str | os.PathLike[str] | bytes | bytearray | memoryview | BinaryIO
 
-HEAD_BYTES = 512
+HEAD_BYTES = 4096
 TAIL_BYTES = 1 << 16  # holds the longest Ogg page
-SPOOL_IN_MEMORY_BYTES = 1 << 24
-# QuickTime, MP4 and CAF may keep their index after the sound.
-_FIRST_ATOMS = (b"ftyp", b"moov", b"mdat", b"wide", b"free", b"skip")
+SPOOL_BYTES = 1 << 24  # a longer copy of a pipe goes to disk
 
 
-class ByteStream:
+class Ending(NamedTuple):
+    n_bytes: int
+    tail: bytes
+
+
+class ByteStream(ABC):
     """A binary file from its current position on, which can be rewound while it is probed.
 
     It has no name, so FFmpeg goes by the content alone. Its methods are called from C, where
@@ -46,21 +51,22 @@ class ByteStream:
         if self._failure is not None:
             raise self._failure
 
-    def _read(self, size: int) -> bytes:
-        raise NotImplementedError
+    @abstractmethod
+    def _read(self, size: int) -> bytes: ...
 
-    def rewind(self) -> None:
-        raise NotImplementedError
+    @abstractmethod
+    def rewind(self) -> None: ...
 
+    @abstractmethod
     def stop_rewinding(self) -> None:
         """Promise that `rewind` will not be called again."""
 
-    def seekable(self) -> bool:
-        raise NotImplementedError
+    @abstractmethod
+    def seekable(self) -> bool: ...
 
-    def ending(self) -> tuple[int, bytes]:
-        """The size and the last bytes, once the sound has been read."""
-        raise NotImplementedError
+    @abstractmethod
+    def ending(self) -> Ending:
+        """The size and the last bytes. This uses up a pipe."""
 
 
 class _SeekableStream(ByteStream):
@@ -69,7 +75,7 @@ class _SeekableStream(ByteStream):
         self._origin = file.tell() - len(head)
         file.seek(0, os.SEEK_END)
         self._size = file.tell() - self._origin
-        self.rewind()
+        self._position = 0
 
     def _read(self, size: int) -> bytes:
         if self._position >= self._size:
@@ -83,7 +89,7 @@ class _SeekableStream(ByteStream):
         position = offset + (0, self._position, self._size)[whence]
         if not 0 <= position < 1 << 62:
             return -1
-        self._position: int = position
+        self._position = position
         return position
 
     def tell(self) -> int:
@@ -92,12 +98,15 @@ class _SeekableStream(ByteStream):
     def rewind(self) -> None:
         self._position = 0
 
+    def stop_rewinding(self) -> None:
+        pass
+
     def seekable(self) -> bool:
         return True
 
-    def ending(self) -> tuple[int, bytes]:
-        self.seek(max(0, self._size - TAIL_BYTES))
-        return self._size, self.read(TAIL_BYTES)
+    def ending(self) -> Ending:
+        self._file.seek(self._origin + max(0, self._size - TAIL_BYTES))
+        return Ending(self._size, self._file.read(TAIL_BYTES))
 
 
 class _PipeStream(ByteStream):
@@ -125,11 +134,11 @@ class _PipeStream(ByteStream):
     def seekable(self) -> bool:
         return False
 
-    def ending(self) -> tuple[int, bytes]:
+    def ending(self) -> Ending:
         self._replay.seek(0, os.SEEK_END)
         while self.read(TAIL_BYTES):  # tags may follow the sound
             pass
-        return self._size, self._tail
+        return Ending(self._size, self._tail)
 
 
 @contextmanager
@@ -166,9 +175,9 @@ def _as_stream(file: IO[bytes], opened: ExitStack) -> ByteStream:
         raise AudioError("the file is empty.")
     if hasattr(file, "seekable") and file.seekable():
         return _SeekableStream(file, head)
-    if head[4:8] not in _FIRST_ATOMS and not head.startswith(b"caff"):
+    if not needs_seeking(head):
         return _PipeStream(file, head)
-    spool = opened.enter_context(tempfile.SpooledTemporaryFile(SPOOL_IN_MEMORY_BYTES))
+    spool = opened.enter_context(tempfile.SpooledTemporaryFile(SPOOL_BYTES))  # noqa: SIM115
     spool.write(head)
     shutil.copyfileobj(file, spool)
     spool.seek(len(head))

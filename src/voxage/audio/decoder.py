@@ -1,39 +1,160 @@
-"""Decode a container's sound in blocks, on one unbroken timeline, past any damage."""
+"""Decode a container's sound in blocks, from a given time on and past any damage."""
 
+import math
 from collections.abc import Iterator
+from contextlib import suppress
 from fractions import Fraction
+from itertools import chain
+from typing import Any
 
 import av
-import numpy as np
 from av.audio.frame import AudioFrame
 from av.container import InputContainer
 
-from voxage.audio.blocks import BLOCK_SAMPLES, Block, check_shape, to_float32
+from voxage.audio.blocks import Block
 from voxage.audio.container import format_of, sound_of
+from voxage.audio.options import PCM_ENCODINGS
+from voxage.audio.timeline import Timeline
 
-_DTYPES = {"u8": "u1", "s16": "i2", "s32": "i4", "s64": "i8", "flt": "f4", "dbl": "f8"}
+# In these, a timestamp after a seek names the very sample. Matroska rounds to milliseconds.
+_EXACT_FORMATS = {"wav", "w64", "aiff", "au", "caf", "nistsphere", "flac", "ogg", "mov", "mp3"}
+_EXACT_FORMATS |= set(PCM_ENCODINGS)
+_EXACT_CODECS = ("pcm_", "flac", "alac", "opus", "aac", "mp3")
+_SEEK_FROM_S = 10.0
+_RUN_UP_S = 2.0  # a lossy decoder needs the frames before the start to settle
+
+_JITTER_S = 0.1  # timestamps of healthy files wander by less
+_FLAC_JITTER_S = 0.001
+_MAX_GAP_S = 60.0  # a longer jump is taken for a new clock
+_MAX_FRAMING_BYTES = 256
+_MAX_READ_FAILURES = 100
+_AMR_PAUSE_BYTES = 7
 
 
 class Decoder:
-    def __init__(self, container: InputContainer) -> None:
-        self._container = container
-        self.sound = sound_of(container)
-        self.sound.codec_context.thread_count = 1
-        self.position_s = Fraction(0)
-        self.damaged_at_s: float | None = None
+    """Where timestamps show that sound is missing, silence keeps the rest in its place.
 
-    def blocks(self, start_s: float) -> Iterator[Block]:
-        for packet in self._container.demux(self.sound):
+    Attributes
+    ----------
+    damaged_at_s : float or None
+        The first damage found between `start_s` and `end_s`.
+    """
+
+    def __init__(self, container: InputContainer, start_s: float, end_s: float | None) -> None:
+        self.sound = sound_of(container)
+        self.damaged_at_s: float | None = None
+        self._container = container
+        self._start_s, self._end_s = start_s, math.inf if end_s is None else end_s
+        self._timeline = Timeline()
+        self.last_packet: av.Packet[Any] | None = None
+        self._previous_packet: av.Packet[Any] | None = None
+        self._has_lost_packet = False
+        self._jitter_s = _JITTER_S
+        self.sound.codec_context.thread_count = 1
+        if self.sound.codec_context.name == "flac":  # else a bad frame is played as loud noise
+            self.sound.codec_context.options = {"err_detect": "crccheck+explode"}
+        if format_of(container) == "flac":
+            self._jitter_s = _FLAC_JITTER_S
+
+    @property
+    def position_s(self) -> float:
+        return float(self._timeline.position_s)
+
+    def blocks(self, may_seek: bool) -> Iterator[Block]:
+        """Yield the sound from `start_s` or earlier, to its end."""
+        frames = self._frames_after_seek() if may_seek and self._should_seek() else self._frames()
+        tick_s, due_s = float(self.sound.time_base or 0), math.nan
+        for frame in frames:
+            pts = frame.pts
+            time_s = due_s if pts is None else pts * tick_s
+            if time_s - due_s > self._jitter_s or self._has_lost_packet:
+                yield from self._bridge(time_s - due_s, frame)
+            due_s = time_s + frame.samples / (frame.sample_rate or 1)
+            yield from self._timeline.add(frame)
+        yield from self._timeline.flush()
+
+    def _frames(self) -> Iterator[AudioFrame]:
+        decode = self.sound.codec_context.decode
+        for packet in self._packets():
             try:
-                frames = packet.decode()
+                yield from decode(packet)
             except av.FFmpegError:
-                self.damaged_at_s = float(self.position_s)
-                continue
-            for frame in frames:
-                samples = frame.to_ndarray()
-                samples = (
-                    samples.T if frame.format.is_planar else samples.reshape(frame.samples, -1)
-                )
-                block = Block(to_float32(samples), frame.sample_rate, self.position_s)
-                self.position_s = block.end_s
-                yield block
+                self._has_lost_packet = True
+                if not self._is_comfort_noise(packet):
+                    self._note_damage()
+
+    def _packets(self) -> Iterator["av.Packet[Any] | None"]:
+        """The sound's packets, then None to drain the decoder."""
+        n_failures = 0
+        while n_failures < _MAX_READ_FAILURES:
+            with suppress(av.FFmpegError):
+                for packet in self._container.demux(self.sound):
+                    if not packet.size:  # it would end the decoder
+                        continue
+                    if n_failures:  # a failure that only the end follows is a trailing tag
+                        self._note_damage()
+                        n_failures = 0
+                    self._previous_packet, self.last_packet = self.last_packet, packet
+                    yield packet
+                break
+            n_failures += 1
+        else:
+            self._note_damage()
+        yield None
+
+    def _is_comfort_noise(self, packet: "av.Packet[Any] | None") -> bool:
+        """AMR marks pauses with tiny packets, which are healthy but which FFmpeg refuses."""
+        is_amr = self.sound.codec_context.name.startswith("amr")
+        return is_amr and packet is not None and packet.size <= _AMR_PAUSE_BYTES
+
+    def _bridge(self, gap_s: float, frame: AudioFrame) -> Iterator[Block]:
+        if not self._has_lost_packet and self._gap_is_damage():
+            self._note_damage(gap_s)
+        self._has_lost_packet = False
+        if 0 < gap_s <= _MAX_GAP_S:
+            yield from self._timeline.add_silence(gap_s, like=frame)
+
+    def _gap_is_damage(self) -> bool:
+        """A recorder that pauses leaves a gap in time. Damage leaves one in the bytes too."""
+        if format_of(self._container) in ("flac", "ogg"):
+            return True
+        before, after = self._previous_packet, self.last_packet
+        if before is None or after is None or before.pos is None or after.pos is None:
+            return False
+        n_skipped = after.pos - before.pos - before.size
+        return len(self._container.streams) == 1 and n_skipped > _MAX_FRAMING_BYTES
+
+    def _note_damage(self, duration_s: float = 0.0) -> None:
+        at_s = self.position_s
+        if self.damaged_at_s is None and self._start_s - duration_s <= at_s < self._end_s:
+            self.damaged_at_s = at_s
+
+    def _should_seek(self) -> bool:
+        return (
+            self._start_s > _SEEK_FROM_S
+            and format_of(self._container) in _EXACT_FORMATS
+            and self.sound.codec_context.name.startswith(_EXACT_CODECS)
+        )
+
+    def _frames_after_seek(self) -> Iterator[AudioFrame]:
+        """Time counts from the first decoded sample, so decode one frame to learn its stamp."""
+        frames, time_base = self._frames(), self.sound.time_base
+        first = next(frames, None)
+        if first is None or first.pts is None or not time_base:
+            return chain([] if first is None else [first], frames)
+        length_s = float((self.sound.duration or 0) * time_base)
+        is_estimate = format_of(self._container) == "mp3" and not self.sound.start_time
+        target_s = self._start_s if is_estimate or not length_s else min(self._start_s, length_s)
+        if not _RUN_UP_S < target_s < 2**62 * time_base:
+            return chain([first], frames)
+        # If this fails, the next timestamp still tells where we are.
+        with suppress(av.FFmpegError):
+            offset = round((target_s - _RUN_UP_S) / time_base)
+            self._container.seek(first.pts + offset, stream=self.sound)
+        frames = self._frames()
+        landed = next((frame for frame in frames if frame.pts is not None), None)
+        if landed is None:
+            return frames
+        n_skipped = round(((landed.pts or 0) - first.pts) * time_base * landed.sample_rate)
+        self._timeline.restart_at(Fraction(n_skipped, landed.sample_rate))
+        return chain([landed], frames)

@@ -12,6 +12,8 @@ _BY_EXTENSION = {
     **dict.fromkeys((".al", ".alaw", ".alw"), ("alaw", 8000)),
     **{f".{codec}": (codec, rate) for codec, rate in CODEC_RATES.items()},
 }
+# These say that there is no header, but not what the samples are.
+_UNSPECIFIED = {".raw", ".pcm", ".snd", ".vox", ".ub", ".sb", ".uw", ".sw", ".s16", ".f32"}
 
 
 @dataclass(frozen=True)
@@ -24,6 +26,10 @@ class RawFormat:
         if self.encoding in CODEC_RATES:
             return {}
         return {"sample_rate": str(self.sample_rate), "ch_layout": f"{self.channels}C"}
+
+
+def looks_headerless(extension: str) -> bool:
+    return extension.lower() in _UNSPECIFIED
 
 
 def raw_format(options: ReadOptions, extension: str) -> RawFormat | None:

@@ -14,11 +14,11 @@ from numpy.typing import NDArray
 from voxage.arrays import Floats
 from voxage.audio.blocks import Block, check_finite
 from voxage.audio.byte_stream import Encoded, open_bytes
-from voxage.audio.completeness import is_cut_short
+from voxage.audio.completeness import is_chained_ogg, is_cut_short
 from voxage.audio.container import open_container
 from voxage.audio.decoder import Decoder
 from voxage.audio.from_array import array_blocks, time_first
-from voxage.audio.headerless import raw_format
+from voxage.audio.headerless import looks_headerless, raw_format
 from voxage.audio.options import ReadOptions
 from voxage.audio.windows import cut_windows, resample
 from voxage.errors import AudioError, UsageError
@@ -45,6 +45,8 @@ class Recording:
         _check_usage(source, options)
         self._source = time_first(source) if isinstance(source, np.ndarray) else source
         self._options = options
+        self._start_s = float(options.start_s or 0)
+        self._end_s = None if options.end_s is None else float(options.end_s)
         self.duration_s = 0.0
         self.warning: str | None = None
 
@@ -67,32 +69,32 @@ class Recording:
             yield from self._decoded(self._source)
 
     def _decoded(self, source: Encoded) -> Iterator[Block]:
-        raw = raw_format(self._options, _extension(source))
-        with open_bytes(source) as stream, open_container(stream, raw) as container:
-            decoder = Decoder(container)
-            for block in decoder.blocks(float(self._options.start_s or 0)):
-                self._note_damage(decoder)
+        extension = _extension(source)
+        raw, looks_raw = raw_format(self._options, extension), looks_headerless(extension)
+        with open_bytes(source) as stream, open_container(stream, raw, looks_raw) as container:
+            decoder = Decoder(container, self._start_s, self._end_s)
+            may_seek = self._start_s > 0 and stream.seekable() and not is_chained_ogg(stream)
+            for block in decoder.blocks(may_seek):
+                stream.check()
+                self._warn_of_damage(decoder.damaged_at_s)
                 yield block
             stream.check()
-            self._note_damage(decoder)
-            read_s = float(decoder.position_s)
-            if is_cut_short(stream, container, decoder.sound, read_s):
+            self._warn_of_damage(decoder.damaged_at_s)
+            if is_cut_short(stream, container, decoder):
                 self.warning = (
-                    f"the file is cut short or damaged after {read_s:.2f} s; "
-                    "the sound before that was used."
+                    f"the file is cut short or damaged: its sound stops at {decoder.position_s:.2f}"
+                    " s, and what came before was used."
                 )
 
-    def _note_damage(self, decoder: Decoder) -> None:
-        at_s, end_s = decoder.damaged_at_s, self._options.end_s
-        if at_s is not None and (end_s is None or at_s < end_s):
+    def _warn_of_damage(self, at_s: float | None) -> None:
+        if at_s is not None:
             self.warning = (
-                f"the file is damaged near {at_s:.2f} s; the sound that could be read was used."
+                f"the file is damaged near {at_s:.2f} s, and the sound that could be read was used."
             )
 
     def _selected(self, blocks: Iterator[Block]) -> Iterator[Block]:
         """The part between the start and the end. Reading stops at the end."""
-        start_s = float(self._options.start_s or 0)
-        end_s = None if self._options.end_s is None else float(self._options.end_s)
+        start_s, end_s = self._start_s, self._end_s
         read_s = reached_s = Fraction(0)
         for block in blocks:
             part, reached_s = block.between(start_s, end_s), block.end_s
@@ -104,13 +106,13 @@ class Recording:
             if end_s is not None and reached_s >= end_s:
                 return
         if not read_s:
-            raise AudioError(_why_nothing(start_s, float(reached_s)))
+            raise AudioError(_why_nothing(start_s))
 
 
-def _why_nothing(start_s: float, length_s: float) -> str:
-    if length_s:
-        return f"the sound ends at {length_s:.2f} s, so nothing lies after {start_s:g} s. Start earlier."
-    return "the file has a header but no sound that can be decoded. Copy or export it again."
+def _why_nothing(start_s: float) -> str:
+    if start_s:
+        return f"there is no sound at {start_s:g} s or after. Choose an earlier start."
+    return "the file holds no sound that can be decoded. Copy or export it again."
 
 
 def _check_usage(source: object, options: ReadOptions) -> None:

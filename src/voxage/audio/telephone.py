@@ -1,47 +1,64 @@
 """Simulate a telephone line: its band, its sample rate and its codec."""
 
-from fractions import Fraction
+import io
+from typing import NamedTuple, cast
 
 import av
 import numpy as np
 import soxr
-from av.audio.codeccontext import AudioCodecContext
+from av.audio.stream import AudioStream
 
 from voxage.arrays import Floats
+from voxage.audio.recording import Recording
 from voxage.errors import UsageError
 
 TELEPHONE_RATE = 8000
-TELEPHONE_CODECS = ("g711", "alaw", "g726", "opus")
 
 _BAND_HZ = (300, 3400)
 _FILTER_TAPS = 161  # the band's edges are about 150 Hz wide
 _PEAK = 0.5
-# FFmpeg's name for each codec, and its bit rate.
-_ENCODERS = {
-    "g711": ("pcm_mulaw", 64_000),
-    "alaw": ("pcm_alaw", 64_000),
-    "g726": ("g726", 32_000),
-    "opus": ("libopus", 8_000),
+_PADDING = 480  # covers a codec's delay and its last, partial frame
+
+
+class _Codec(NamedTuple):
+    encoder: str
+    bit_rate: int
+    container: str = "wav"
+    delay: int = 0  # in samples
+
+
+# PyAV's wheels have no encoder for GSM or AMR. G.723.1 and Opus stand in for low-rate codecs.
+_CODECS = {
+    "g711": _Codec("pcm_mulaw", 64_000),
+    "mulaw": _Codec("pcm_mulaw", 64_000),
+    "alaw": _Codec("pcm_alaw", 64_000),
+    "g726": _Codec("g726", 32_000),
+    "g723": _Codec("g723_1", 6_300, delay=60),
+    "opus": _Codec("libopus", 8_000, "ogg"),
 }
+TELEPHONE_CODECS = tuple(_CODECS)
 
 
 def through_telephone(samples: Floats, sample_rate: int, codec: str = "g711") -> Floats:
     """Pass mono samples through 300-3400 Hz and a codec, and return them at 8 kHz as float32.
 
-    `codec` is `g711` (mu-law), `alaw`, `g726` (32 kbit/s) or `opus` (narrowband, 8 kbit/s).
+    `codec` is `g711` (the same as `mulaw`), `alaw`, `g726` (32 kbit/s), `g723` (G.723.1 at
+    6.3 kbit/s) or `opus` (8 kbit/s). The result is as long as the input, and not delayed.
     The codec is fed at a fixed peak level and the gain is undone afterwards, so neither a quiet
     nor a loud recording suffers for its level.
     """
-    if codec not in _ENCODERS:
-        raise UsageError(f"{codec!r} is not a telephone codec. Use one of {', '.join(_ENCODERS)}.")
+    if codec not in _CODECS:
+        raise UsageError(f"{codec!r} is not a telephone codec. Use one of {', '.join(_CODECS)}.")
     if samples.ndim != 1:
         raise UsageError(f"a telephone line is mono, but the samples have shape {samples.shape}.")
     narrow: Floats = soxr.resample(samples.astype(np.float32), sample_rate, TELEPHONE_RATE)
     if not narrow.any():
         return narrow
     narrow = _band_pass(narrow)
-    gain = _PEAK * 32768 / float(np.abs(narrow).max())
-    return (_round_trip(narrow * gain, *_ENCODERS[codec]) / gain).astype(np.float32)
+    gain, line = _PEAK / float(np.abs(narrow).max()), _CODECS[codec]
+    encoded = _encode(np.pad(narrow * (gain * 32768), (0, _PADDING)), line)
+    decoded = np.concatenate(list(Recording(encoded).windows(TELEPHONE_RATE, window_s=60)))
+    return (decoded[line.delay : line.delay + len(narrow), 0] / gain).astype(np.float32)
 
 
 def _band_pass(samples: Floats) -> Floats:
@@ -53,22 +70,13 @@ def _band_pass(samples: Floats) -> Floats:
     return np.convolve(samples, taps)[reach:-reach]
 
 
-def _round_trip(samples: Floats, name: str, bit_rate: int) -> Floats:
-    """Encode and decode samples on the 16-bit scale."""
+def _encode(samples: Floats, codec: _Codec) -> bytes:
+    """A file that holds these samples, which are on the 16-bit scale."""
     frame = av.AudioFrame.from_ndarray(np.rint(samples).astype(np.int16)[None], "s16", "mono")
     frame.sample_rate, frame.pts = TELEPHONE_RATE, 0
-    frame.time_base = Fraction(1, TELEPHONE_RATE)
-    encoder, decoder = _codec(name, "w", bit_rate), _codec(name, "r", bit_rate)
-    packets = [*encoder.encode(frame), *encoder.encode(None)]
-    decoder.extradata = encoder.extradata
-    decoded = [frame for packet in packets for frame in decoder.decode(packet)]
-    joined = np.concatenate([frame.to_ndarray()[0] for frame in decoded]).astype(np.float32)
-    narrow: Floats = soxr.resample(joined, decoded[0].sample_rate, TELEPHONE_RATE)
-    return narrow[: len(samples)]
-
-
-def _codec(name: str, mode: str, bit_rate: int) -> AudioCodecContext:
-    context = av.CodecContext.create(name, mode)
-    context.sample_rate, context.layout, context.format = TELEPHONE_RATE, "mono", "s16"
-    context.bit_rate = bit_rate
-    return context
+    file = io.BytesIO()
+    with av.open(file, "w", codec.container) as container:
+        stream = cast(AudioStream, container.add_stream(codec.encoder, TELEPHONE_RATE))
+        stream.layout, stream.bit_rate = "mono", codec.bit_rate
+        container.mux([*stream.encode(frame), *stream.encode(None)])
+    return file.getvalue()
