@@ -10,8 +10,8 @@ from voxage.features.waveform import standardise
 N_FORMANTS = 4
 
 _FRAME_S = 0.032
-_HIGHEST_CEILING_HZ = 5000.0
-_FORMANT_SPACING_HZ = 1000.0  # the predictor has a pair of poles for each such band
+_HIGHEST_CEILING_HZ = 5500.0
+_FORMANT_SPACING_HZ = 1100.0  # the predictor has a pair of poles for each such band
 _EDGE_HZ = 50.0  # poles nearer than this to either end of the band only shape its tilt
 
 

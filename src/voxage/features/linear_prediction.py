@@ -61,7 +61,7 @@ def polynomial_roots(polynomials: Floats) -> NDArray[np.complex128]:
 @cache
 def _band_cosines(top_bin: int, order: int) -> Floats:
     """The inverse Fourier transform from bins 0 to `top_bin`: (order + 1, top_bin + 1)."""
-    cosines = np.cos(np.outer(np.arange(order + 1), np.linspace(0, np.pi, top_bin + 1)))
+    cosines: Floats = np.cos(np.outer(np.arange(order + 1), np.linspace(0, np.pi, top_bin + 1)))
     cosines[:, [0, -1]] /= 2
     return cosines
 

@@ -8,7 +8,8 @@ from voxage.arrays import Bools, Floats
 from voxage.features.formants import track_formants
 from voxage.features.frames import HOP_S
 from voxage.features.harmonics import log_energy, log_harmonic_energies
-from voxage.features.pitch import LOWEST_F0_HZ, Pitch
+from voxage.features.pitch import Pitch
+from voxage.features.subharmonics import LOWEST_F0_HZ
 from voxage.features.syllables import syllable_units
 
 N_LEGENDRE_TERMS = 6
