@@ -25,7 +25,7 @@ from voxage.errors import UsageError
 
 _DUALITY_GAP = 0.003
 _SHORTLIST = 96
-_MAX_PASSES = 200  # speech needs about 10 at epsilon 0.3, and about 30 at 0
+_MAX_PASSES = 1000  # speech needs about 10 at epsilon 0.3, and a few hundred at 0
 _MAX_STEPS_PER_PASS = 4 * _SHORTLIST
 _ROUNDING = 1e-6  # kept back from epsilon, so that float32 coefficients still meet it
 _MIN_PENALTY = 1e-7  # while epsilon is out of reach: least squares, with ties broken by l1 norm
@@ -53,7 +53,8 @@ def solve_l1(atoms: Floats, targets: Floats, epsilon: float) -> Floats:
     targets : ndarray of shape (n_targets, n_dims)
         Rows of unit norm. Each is solved by itself, so batching changes no result.
     epsilon : float >= 0
-        Largest norm of the residual. Below about 1e-4, it is met only to about that precision.
+        Largest norm of the residual. The floor on the penalty leaves a residual of a few
+        times 1e-6 at least, and more where the atoms only barely span the target.
 
     Returns
     -------
