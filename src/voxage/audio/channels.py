@@ -1,42 +1,138 @@
-"""Decide which channels of a recording are different voices."""
+"""Split a recording's channels into tracks, each with a sound that no other track holds."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from itertools import combinations
 
 import numpy as np
 
 from voxage.arrays import Bools, Floats
+from voxage.audio.leaks import MIN_FRAMES, Kind, Leak, find_leaks
+from voxage.audio.ownership import clear_of, unexplained
+from voxage.audio.spectrogram import FRAMES_PER_S, Spectrogram
+from voxage.audio.voices import Kinship, Voice, shared_track
 from voxage.errors import AudioError
+
+# Of the window before: it holds the source of an echo, and steadies a short last window.
+_CONTEXT_S = 2
 
 
 @dataclass(frozen=True)
 class Track:
+    """One window of one channel.
+
+    Attributes
+    ----------
+    channel : int
+        The key to add up evidence under: the channel's number `c`, or `-1 - c` for sound that is
+        taken from channel `c` but is about as loud in others. `Voice.channels` lists these keys.
+    samples : ndarray of shape (n_samples,)
+    own : ndarray of shape (n_frames,), or None for all frames
+        For each 10 ms, False where the sound belongs to another track.
+    """
+
     channel: int
     samples: Floats
     own: Bools | None
 
 
-@dataclass(frozen=True)
-class Voice:
-    number: int | None
-    channels: tuple[int, ...]
-
-
 class ChannelSplitter:
+    """Call `split` on each window in order, then `voices`. Channels are never added together.
+
+    `only` picks one channel, which is then taken as it is.
+    """
+
     def __init__(self, sample_rate: int, only: int | None = None) -> None:
-        self._only = only
-        self._seen = {only or 0}
+        self._sample_rate, self._only = sample_rate, only
+        self._context: Floats = np.empty((0, 0), np.float32)
+        self._known: dict[tuple[int, int, bool], Leak] = {}
+        self._kinship = Kinship()
 
     def split(self, window: Floats) -> list[Track]:
-        if self._only is not None and self._only >= window.shape[1]:
-            raise AudioError(f"there is no channel {self._only}.")
-        channels = range(window.shape[1]) if self._only is None else [self._only]
-        if self._only is None and (window == window[:, :1]).all():
-            channels = [0]
-        self._seen.update(channels)
-        return [Track(c, np.ascontiguousarray(window[:, c]), None) for c in channels]
+        """The tracks of a window of shape (n_samples, n_channels). Those with nothing of their
+        own are left out."""
+        n_channels = window.shape[1]
+        if self._only is not None and self._only >= n_channels:
+            held = "only channel 0" if n_channels == 1 else f"channels 0 to {n_channels - 1}"
+            raise AudioError(f"there is no channel {self._only}: the sound has {held}.")
+        if self._only is not None or n_channels == 1:
+            return [Track(self._only or 0, np.ascontiguousarray(window[:, self._only or 0]), None)]
+        self._kinship.n_channels = max(self._kinship.n_channels, n_channels)
+        samples = np.ascontiguousarray(window.T)
+        masks = self._masks(samples)
+        return [
+            Track(key, samples[max(key, shared_track(key))], None if own.all() else own)
+            for key, own in masks.items()
+            if own.any()
+        ]
 
     def voices(self, speech_s: Mapping[int, float]) -> list[Voice]:
-        if len(self._seen) == 1:
-            return [Voice(self._only, tuple(self._seen))]
-        return [Voice(channel, (channel,)) for channel in sorted(self._seen)]
+        """The records to make, given the seconds of speech found under each `Track.channel`."""
+        if self._only is not None:
+            return [Voice(self._only, (self._only,))]
+        return self._kinship.voices(speech_s)
+
+    def _masks(self, samples: Floats) -> dict[int, Bools]:
+        """The frames that each track owns. `samples` has shape (n_channels, n_samples)."""
+        n_frames = samples.shape[1] * FRAMES_PER_S // self._sample_rate
+        context = self._context if len(self._context) == len(samples) else samples[:, :0]
+        self._context = samples[:, -_CONTEXT_S * self._sample_rate :].copy()
+        if all(np.array_equal(samples[0], other) for other in samples[1:]):
+            self._kinship.note_identical(n_frames if samples[0].any() else 0)
+            return {shared_track(0): np.ones(n_frames, bool)}
+        if n_frames == 0:
+            return {}
+        channels = self._spectrograms(context, samples)
+        leaks = self._leaks(channels)
+        masks = _share_out(channels, leaks)
+        self._remember(leaks, masks)
+        self._kinship.note(channels, leaks, masks)
+        n_before = context.shape[1] * FRAMES_PER_S // self._sample_rate
+        return {key: own[n_before : n_before + n_frames] for key, own in masks.items()}
+
+    def _spectrograms(self, context: Floats, samples: Floats) -> dict[int, Spectrogram]:
+        joined = np.concatenate([context, samples], axis=1, dtype=np.float32)
+        joined /= max(joined.max(), -joined.min())
+        n_short = -(-MIN_FRAMES * self._sample_rate // FRAMES_PER_S) - joined.shape[1]
+        if n_short > 0:
+            joined = np.pad(joined, ((0, 0), (0, n_short)))
+        return {c: Spectrogram.of(row, self._sample_rate) for c, row in enumerate(joined)}
+
+    def _leaks(self, channels: dict[int, Spectrogram]) -> list[Leak]:
+        """This window's leaks, and earlier ones that it gives too little sound to measure."""
+        live = [c for c, channel in channels.items() if channel.level.any()]
+        found = [leak for a, b in combinations(live, 2) for leak in find_leaks(channels, a, b)]
+        routes = {leak.route for leak in found}
+        routes |= {(target, source, False) for source, target, is_echo in routes if not is_echo}
+        return found + [leak for route, leak in self._known.items() if route not in routes]
+
+    def _remember(self, leaks: list[Leak], masks: dict[int, Bools]) -> None:
+        """Keep every leak but those between twins that have parted, as after an announcement."""
+        self._known = {
+            leak.route: leak
+            for leak in leaks
+            if leak.kind is not Kind.TWIN or not (masks[leak.source] | masks[leak.target]).any()
+        }
+
+
+def _share_out(channels: dict[int, Spectrogram], leaks: list[Leak]) -> dict[int, Bools]:
+    """Give each channel the frames that are its alone, and twins' common frames to the loudest."""
+    into = {c: [leak for leak in leaks if leak.target == c] for c in channels}
+    masks = {c: _own_frames(channels, c, into[c]) for c in channels}
+    rank = sorted(channels, key=lambda c: -round(np.log2(max(channels[c].loudness, 1e-12))))
+    for place, c in enumerate(rank):
+        twins = [leak.source for leak in into[c] if leak.kind is Kind.TWIN]
+        if twins and not set(twins) & set(rank[:place]):
+            others = [leak for leak in into[c] if leak.kind is not Kind.TWIN]
+            is_common = ~np.logical_or.reduce([masks[twin] for twin in (c, *twins)])
+            masks[shared_track(c)] = is_common & _own_frames(channels, c, others)
+    return masks
+
+
+def _own_frames(channels: dict[int, Spectrogram], channel: int, leaks: list[Leak]) -> Bools:
+    if not leaks:
+        return np.ones(len(channels[channel].power), bool)
+    own = unexplained(channels, leaks)
+    if any(leak.kind is Kind.TWIN for leak in leaks) or not own.any():
+        return own
+    return own | clear_of(channels, leaks)

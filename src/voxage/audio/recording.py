@@ -35,6 +35,7 @@ class Recording:
 
     Attributes
     ----------
+    options : ReadOptions
     duration_s : float
         The length of what was read, once `windows` is exhausted.
     warning : str or None
@@ -44,7 +45,7 @@ class Recording:
     def __init__(self, source: Source, options: ReadOptions = _WHOLE) -> None:
         _check_usage(source, options)
         self._source = time_first(source) if isinstance(source, np.ndarray) else source
-        self._options = options
+        self.options = options
         self._start_s = float(options.start_s or 0)
         self._end_s = None if options.end_s is None else float(options.end_s)
         self.duration_s = 0.0
@@ -64,13 +65,13 @@ class Recording:
 
     def _blocks(self) -> Generator[Block, None, None]:
         if isinstance(self._source, np.ndarray):
-            yield from array_blocks(self._source, int(self._options.sample_rate or 0))
+            yield from array_blocks(self._source, int(self.options.sample_rate or 0))
         else:
             yield from self._decoded(self._source)
 
     def _decoded(self, source: Encoded) -> Iterator[Block]:
         extension = _extension(source)
-        raw, looks_raw = raw_format(self._options, extension), looks_headerless(extension)
+        raw, looks_raw = raw_format(self.options, extension), looks_headerless(extension)
         with open_bytes(source) as stream, open_container(stream, raw, looks_raw) as container:
             decoder = Decoder(container, self._start_s, self._end_s)
             may_seek = self._start_s > 0 and stream.seekable() and not is_chained_ogg(stream)

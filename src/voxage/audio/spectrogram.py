@@ -1,0 +1,111 @@
+"""The view of a channel in which channels are compared: the telephone band, every 10 ms."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, TypeAlias
+
+import numpy as np
+import soxr
+from numpy.lib.stride_tricks import sliding_window_view
+from numpy.typing import NDArray
+
+from voxage.arrays import Bools, Floats
+
+Complexes: TypeAlias = NDArray[np.complexfloating[Any, Any]]
+
+FRAMES_PER_S = 100
+TINY = 1e-20
+
+_RATE, _HOP, _LENGTH = 8000, 80, 256
+_WINDOW = np.hanning(_LENGTH).astype(np.float32)
+_BINS = slice(4, 108)  # 125 to 3350 Hz
+_NOISE_FRAMES = 10
+_NOISE_QUANTILE = 0.1
+_ACTIVE_OVER_NOISE = 4.0
+_DYNAMIC_RANGE = 1e-6
+# Sound lingers in a room or a codec: 3 dB less every 40 ms.
+_DECAY_A_FRAME = 0.84
+_DECAY_FRAMES = (1, 2, 4, 8, 16)
+
+
+@dataclass(frozen=True)
+class Spectrogram:
+    """`power` and `phase` (of modulus 1, or 0 in silence) have shape (n_frames, n_bins)."""
+
+    power: Floats
+    phase: Complexes
+
+    @classmethod
+    def of(cls, samples: Floats, sample_rate: int) -> "Spectrogram":
+        n_frames = len(samples) * FRAMES_PER_S // sample_rate
+        if sample_rate != _RATE:
+            samples = soxr.resample(samples, sample_rate, _RATE, quality="LQ")
+        padded = np.pad(samples - samples.mean(), ((_LENGTH - _HOP) // 2, _LENGTH))
+        frames = sliding_window_view(padded, _LENGTH)[::_HOP][:n_frames]
+        spectrum = np.fft.rfft(frames * _WINDOW, norm="ortho")[:, _BINS]
+        magnitude = np.abs(spectrum)
+        return cls(magnitude**2, spectrum * (1 / (magnitude + TINY)))
+
+    @cached_property
+    def level(self) -> Floats:
+        """The power of each frame."""
+        level: Floats = self.power.sum(axis=1)
+        return level
+
+    @cached_property
+    def noise(self) -> Floats:
+        """The steady background in each bin, from the quietest tenth of the time."""
+        blocks = block_sums(self.power, _NOISE_FRAMES) / _NOISE_FRAMES
+        rank = int(_NOISE_QUANTILE * len(blocks))
+        noise: Floats = np.partition(blocks, rank, axis=0)[rank]
+        return noise + (_DYNAMIC_RANGE * blocks.max() + TINY)
+
+    @cached_property
+    def is_active(self) -> Bools:
+        """Frames that stand out from the background."""
+        return np.asarray(self.level > _ACTIVE_OVER_NOISE * self.noise.sum())
+
+    @cached_property
+    def loudness(self) -> float:
+        """Mean power above the background."""
+        return float(self.level.mean() - self.noise.sum())
+
+    @cached_property
+    def lingering(self) -> Floats:
+        """The most power that a copy could show: a frame early, and dying away afterwards."""
+        power = self.power.copy()
+        np.maximum(power[:-1], self.power[1:], out=power[:-1])
+        np.maximum(power[1:], self.power[:-1], out=power[1:])
+        for n in _DECAY_FRAMES:
+            np.maximum(power[n:], power[:-n] * _DECAY_A_FRAME**n, out=power[n:])
+        return power
+
+    @cached_property
+    def phase_transform(self) -> Complexes:
+        """The Fourier transform over time of every third bin, for correlating at all lags."""
+        n_padded = -(-(len(self.phase) + FRAMES_PER_S) // 256) * 256
+        return np.fft.fft(np.ascontiguousarray(self.phase[:, ::3].T), n_padded, norm="ortho")
+
+
+def block_sums(values: NDArray[Any], n_frames: int) -> NDArray[Any]:
+    """Sums over consecutive blocks of frames. A remainder is left out."""
+    whole = values[: len(values) // n_frames * n_frames]
+    sums: NDArray[Any] = whole.reshape(-1, n_frames, *values.shape[1:]).sum(axis=1)
+    return sums
+
+
+def delayed(values: NDArray[Any], n_frames: int) -> NDArray[Any]:
+    """Move values later in time (earlier, if negative), with zeros where nothing is known."""
+    if n_frames == 0:
+        return values
+    moved = np.zeros_like(values)
+    if n_frames > 0:
+        moved[n_frames:] = values[:-n_frames]
+    else:
+        moved[:n_frames] = values[-n_frames:]
+    return moved
+
+
+def smoothed(values: NDArray[Any], reach: int) -> Floats:
+    """The mean of each value and its `reach` neighbours on either side."""
+    return np.convolve(values, np.full(2 * reach + 1, 1 / (2 * reach + 1)))[reach:-reach]

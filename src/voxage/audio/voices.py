@@ -1,0 +1,117 @@
+"""Decide, once a whole recording has been heard, which of its channels are one voice."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from voxage.arrays import Bools
+from voxage.audio.leaks import Kind, Leak
+from voxage.audio.spectrogram import Spectrogram
+
+# Scraps of a leak pass for a channel's own speech. Up to this much is put down to them.
+_STRAY_S = 0.3
+_STRAY_SHARE_OF_LEAK = 0.01
+_STRAY_SHARE_OF_TWIN = 0.05
+
+
+@dataclass(frozen=True)
+class Voice:
+    """One record.
+
+    Attributes
+    ----------
+    number : int or None
+        The record's channel; None if the whole recording is one voice.
+    channels : tuple of int
+        The values of `Track.channel` whose evidence to add up. Empty for a channel of echo.
+    """
+
+    number: int | None
+    channels: tuple[int, ...]
+
+
+def shared_track(channel: int) -> int:
+    """The key of the sound that `channel` has in common with others. It is its own inverse."""
+    return -1 - channel
+
+
+class Kinship:
+    """Counts, for each ordered pair of channels, where the first one's sound was also heard."""
+
+    def __init__(self) -> None:
+        self.n_channels = 1
+        self._sources: set[tuple[int, int]] = set()
+        self._twinned: Counter[tuple[int, int]] = Counter()  # all three count frames
+        self._bled: Counter[tuple[int, int]] = Counter()
+        self._apart: Counter[tuple[int, int]] = Counter()
+
+    def note_identical(self, n_frames: int) -> None:
+        for other in range(1, self.n_channels):
+            self._twinned[0, other] += n_frames
+
+    def note(
+        self, channels: dict[int, Spectrogram], leaks: Sequence[Leak], masks: dict[int, Bools]
+    ) -> None:
+        self._sources |= {(leak.source, leak.target) for leak in leaks}
+        direct = {leak.route[:2]: leak.kind for leak in leaks if leak.kind is not Kind.ECHO}
+        for key, own in masks.items():
+            source = max(key, shared_track(key))
+            n_frames = int((own & channels[source].is_active).sum())
+            for other in channels.keys() - {source}:
+                kind = direct.get((source, other))
+                if kind is Kind.TWIN and key < 0:
+                    self._twinned[source, other] += max(n_frames, 1)
+                elif kind in (Kind.BLEED, Kind.CROSSTALK):
+                    self._bled[source, other] += n_frames
+                else:
+                    self._apart[source, other] += n_frames
+
+    def voices(self, speech_s: Mapping[int, float]) -> list[Voice]:
+        channels = range(self.n_channels)
+        speakers = {c for c in channels if self._speaks(c, speech_s)}
+        groups = self._groups(speakers)
+        # What different voices have in common, such as an announcement, is nobody's evidence.
+        unclaimed = {shared_track(c) for c in channels if shared_track(c) in speech_s}
+        voices = []
+        for leader, members in sorted(groups.items()):
+            keys = [leader] if leader in speakers or not self._is_leaked_into(leader) else []
+            if len(groups) == 1 or leader not in speakers:
+                common = sorted(key for key in unclaimed if self._was_heard_in(key, members))
+                unclaimed.difference_update(common)
+                keys += common
+            voices.append(Voice(None if len(groups) == 1 else min(members), tuple(keys)))
+        return voices
+
+    def _speaks(self, channel: int, speech_s: Mapping[int, float]) -> bool:
+        """Whether a channel has more speech of its own than its leaks would leave."""
+        stray_s = 0.0
+        if sources := [source for source, target in self._sources if target == channel]:
+            leaked_s = max(speech_s.get(source, 0) for source in sources)
+            common_s = sum(speech_s.get(shared_track(c), 0) for c in (channel, *sources))
+            stray_s = _STRAY_SHARE_OF_LEAK * leaked_s + _STRAY_SHARE_OF_TWIN * common_s
+            stray_s += min(_STRAY_S, (leaked_s + common_s) / 2)
+        return speech_s.get(channel, 0) > stray_s
+
+    def _groups(self, speakers: set[int]) -> dict[int, set[int]]:
+        """Each leading channel, with those that only repeat it. Two speakers never merge."""
+        groups = {c: {c} for c in range(self.n_channels)}
+        leader_of = {c: c for c in groups}
+        for (source, target), _ in (self._twinned + self._bled).most_common():
+            n_with = self._bled[source, target]
+            n_with += 0 if source in speakers else self._twinned[source, target]
+            kept, merged = leader_of[source], leader_of[target]
+            if merged in speakers:
+                kept, merged = merged, kept
+                if self._apart[target, source] > self._bled[target, source]:
+                    continue
+            if kept != merged and merged not in speakers and n_with >= self._apart[source, target]:
+                leader_of |= dict.fromkeys(groups[merged], kept)
+                groups[kept] |= groups.pop(merged)
+        return groups
+
+    def _is_leaked_into(self, channel: int) -> bool:
+        return any(target == channel for _, target in self._sources)
+
+    def _was_heard_in(self, key: int, members: set[int]) -> bool:
+        source = shared_track(key)
+        return any(source == member or self._twinned[source, member] for member in members)
