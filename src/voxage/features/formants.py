@@ -13,6 +13,7 @@ _FRAME_S = 0.032
 _HIGHEST_CEILING_HZ = 5500.0
 _FORMANT_SPACING_HZ = 1100.0  # the predictor has a pair of poles for each such band
 _EDGE_HZ = 50.0  # poles nearer than this to either end of the band only shape its tilt
+_MIN_RADIUS = 0.2  # a pole nearer to the centre is wider than the whole band
 
 
 def formant_ceiling_hz(sample_rate: int) -> float:
@@ -32,7 +33,9 @@ def track_formants(samples: Floats, sample_rate: int) -> Floats:
     ceiling_hz = formant_ceiling_hz(sample_rate)
     order = 2 * max(round(ceiling_hz / _FORMANT_SPACING_HZ), N_FORMANTS)
     frames = frame_signal(pre_emphasise(standardise(samples)), sample_rate, _FRAME_S)
-    poles = polynomial_roots(linear_prediction(frames, sample_rate, order, ceiling_hz))
-    poles_hz = np.angle(poles.astype(np.complex64)) * np.float32(ceiling_hz / np.pi)
+    predictors = linear_prediction(frames, sample_rate, order, ceiling_hz)
+    poles = polynomial_roots(predictors).astype(np.complex64)
+    poles_hz = np.angle(poles) * np.float32(ceiling_hz / np.pi)
     is_formant = (poles_hz > _EDGE_HZ) & (poles_hz < ceiling_hz - _EDGE_HZ)
+    is_formant &= np.abs(poles) > _MIN_RADIUS
     return np.sort(np.where(is_formant, poles_hz, ceiling_hz), axis=1)[:, :N_FORMANTS]

@@ -100,20 +100,18 @@ def _pair_polynomials(order: int) -> Floats:
 def _factorise(rows: NDArray[np.complex128]) -> None:
     """Divide out one root after another, and store each in the place that it frees."""
     for t in range(len(rows)):
-        root = 0j
-        needs_conjugate = False
+        root = 1 + 0j
         for degree in range(rows.shape[1] - 1, 0, -1):
-            root = root.conjugate() if needs_conjugate else _laguerre(rows[t], degree)
-            needs_conjugate = not needs_conjugate and abs(root.imag) > _ROOT_TOLERANCE
+            # Complex roots come in pairs, so every other search starts at its answer.
+            root = _laguerre(rows[t], degree, root.conjugate())
             for k in range(1, degree):
                 rows[t, k] += root * rows[t, k - 1]
             rows[t, degree] = root
 
 
 @njit(cache=True, nogil=True, error_model="numpy", fastmath=True)
-def _laguerre(coefficients: NDArray[np.complex128], degree: int) -> complex:
-    """One root of the polynomial in the first `degree + 1` coefficients, by Laguerre's method."""
-    z = 1 + 0j
+def _laguerre(coefficients: NDArray[np.complex128], degree: int, z: complex) -> complex:
+    """A root near `z` of the polynomial in the first `degree + 1` coefficients (Laguerre)."""
     for n_steps in range(1, _MAX_ROOT_STEPS):
         value, slope, half_bend = complex(coefficients[0]), 0j, 0j
         for k in range(1, degree + 1):
@@ -125,7 +123,10 @@ def _laguerre(coefficients: NDArray[np.complex128], degree: int) -> complex:
         )
         divisor = slope + spread if (slope * spread.conjugate()).real > 0 else slope - spread
         size = divisor.real**2 + divisor.imag**2
-        step = degree * value * divisor.conjugate() * (1 / (size + 1e-300))
+        if value == 0:
+            break
+        # Where the polynomial is flat the method gives no direction, and any will do.
+        step = degree * value * divisor.conjugate() * (1 / size) if size > 1e-200 else 0.5j
         # The method can circle for ever; an occasional short step breaks the cycle.
         z -= step if n_steps % 8 else step * 0.4
         if step.real**2 + step.imag**2 < _ROOT_TOLERANCE**2:

@@ -28,7 +28,7 @@ _SAMPLES_PER_CLIMB = 20  # a correlation peak may lie 5% from its candidate's pe
 _UNVOICED = N_CANDIDATES  # the state that follows the candidates
 
 # Costs are in units of salience.
-_SUMMATION_COST = 0.4  # for a candidate whose sum is nothing beside the frame's best
+_SUMMATION_COST = 0.5  # for a candidate whose sum is nothing beside the frame's best
 _OCTAVE_JUMP_COST = 1.0
 _VOICING_CHANGE_COST = 0.3
 _QUIET_DB = -30.0  # from the loudest frame; below it, voicing needs ever more salience

@@ -18,7 +18,10 @@ N_CANDIDATES = 5
 _FRAME_S = 0.05  # long enough to part the harmonics of a low voice
 _TOP_HZ = 2000.0
 _N_HARMONICS = 15
-_HARMONIC_DECAY = 0.92  # slow, because a telephone channel removes the first harmonics
+_HARMONIC_DECAY = 0.97  # slow, because a telephone channel removes the first harmonics
+# Half or a third of the true pitch meets its harmonics at these ranks, so they count for less.
+_COMPOSITE_RANKS = (4, 6, 8, 9, 10, 12, 14, 15)
+_COMPOSITE_WEIGHT = 0.5
 _STEPS_PER_OCTAVE = 48
 _MIN_SHARE = 0.2  # of a frame's largest sum; lower peaks are not candidates
 
@@ -72,7 +75,8 @@ def _harmonic_comb(sample_rate: int, n_fft: int) -> Floats:
     comb = np.zeros((len(bins_hz), n_steps), np.float32)
     for rank in range(1, _N_HARMONICS + 1):
         gaps = (tooth(rank - 0.5) + tooth(rank + 0.5)) / 2
-        comb += _HARMONIC_DECAY ** (rank - 1) * (tooth(rank) - gaps)
+        weight = _COMPOSITE_WEIGHT if rank in _COMPOSITE_RANKS else 1
+        comb += weight * _HARMONIC_DECAY ** (rank - 1) * (tooth(rank) - gaps)
     return comb
 
 
