@@ -1,20 +1,139 @@
-"""Find the frames that hold speech."""
+"""Find the frames that hold speech, with a small convolutional network.
+
+`voxage.training.speech_detector` makes the weights, and docs/speech-detection.md has the figures.
+"""
+
+from functools import cache
+from importlib.resources import files
+from threading import Lock
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from voxage.arrays import Bools, Floats
+from voxage.arrays import Bools, Floats, Ints
 from voxage.features.frames import count_frames, frame_signal
+from voxage.features.spectrum import mel_filters, power_spectrum
+
+if TYPE_CHECKING:
+    from onnxruntime import InferenceSession
 
 SAMPLE_RATE = 8000
+N_BANDS = 64
+FRAMES_PER_STEP = 4  # The network takes, and scores, this many frames at a time.
+
+# A window holds speech when the log-odds average SURE_LOG_ODDS over SURE_FRAMES in a row.
+SURE_FRAMES = 16
+SURE_LOG_ODDS = 3.0
+# In such a window, a run of frames with positive log-odds is speech if it is this long and high.
+_MIN_RUN_FRAMES = 5
+_RUN_LOG_ODDS = 1.5
+
+_N_FFT = 256
+_LEVEL_FRAMES = 128  # A frame's level is measured against the loudest of the last so many.
+_SHAPE_FLOOR = 1e-6
+_LEVEL_FLOOR = 1e-7
+_SESSION_LOCK = Lock()
 
 
 def find_speech(samples: Floats, allowed: Bools | None = None) -> Bools:
-    """Say, for each 10 ms frame of a window of mono 8 kHz sound, whether it is speech."""
-    if count_frames(len(samples), SAMPLE_RATE) < 15:
-        return np.zeros(count_frames(len(samples), SAMPLE_RATE), bool)
-    power = frame_signal(samples - samples.mean(), SAMPLE_RATE, 0.03).var(axis=1, dtype=float)
-    floor, peak = np.quantile(power, [0.05, 0.99])
-    speech: Bools = power > max(4 * floor, peak * 10**-3.5)
+    """Say which 10 ms frames of a window hold speech.
+
+    Parameters
+    ----------
+    samples : ndarray of shape (n_samples,)
+        At most 20 s of finite mono sound at `SAMPLE_RATE`. Gain and DC offset do not matter.
+    allowed : ndarray of shape (n_frames,), optional
+        False for frames that may neither be speech nor count as evidence of it, such as echo.
+
+    Returns
+    -------
+    ndarray of shape (n_frames,)
+        True for speech, with pauses left out. All False unless some of it is surely speech.
+    """
+    return decide(speech_log_odds(samples), allowed)
+
+
+def speech_log_odds(samples: Floats) -> Floats:
+    """The network's score for each frame, from the 3.7 s before it and the 0.35 s after it."""
+    n_frames = count_frames(len(samples), SAMPLE_RATE)
+    if n_frames == 0:
+        return np.zeros(0, np.float32)
+    features = detector_features(samples)
+    padded = np.zeros((1, n_frames + -n_frames % FRAMES_PER_STEP, N_BANDS + 1), np.float32)
+    padded[0, :n_frames], padded[0, n_frames:] = features, features[-1]
+    with _SESSION_LOCK:
+        session = _session()
+    log_odds: Floats = session.run(None, {"features": padded})[0]
+    return log_odds[0, :n_frames]
+
+
+def detector_features(samples: Floats) -> Floats:
+    """The network's input, of shape (n_frames, N_BANDS + 1), with values from about -2 to 2.
+
+    The first columns are the log of each mel band's share of the frame's power, so a loud click
+    cannot hide its neighbours. The last is the log of that power over its recent peak.
+    """
+    # Differencing is a pre-emphasis that removes an offset exactly: silence stays all zeros.
+    slopes = np.diff(samples, prepend=samples[:1]).astype(np.float32, copy=False)
+    slopes /= max(np.abs(slopes).max(initial=0), 1e-30)  # Keeps the squares within float32.
+    spectrum = power_spectrum(frame_signal(slopes, SAMPLE_RATE, _N_FFT / SAMPLE_RATE), _N_FFT)
+    features = spectrum @ _bands_and_their_sum()
+    power = features[:, -1].copy()
+    peak = _recent_peak(power) + np.float32(1e-25)
+    features /= (power + _LEVEL_FLOOR * peak)[:, None]
+    features += _SHAPE_FLOOR
+    features[:, -1] = power / peak + _LEVEL_FLOOR
+    np.log(features, out=features)
+    features += 7
+    features /= 4
+    return features
+
+
+def decide(log_odds: Floats, allowed: Bools | None = None) -> Bools:
+    """Turn a window's frame scores into speech frames."""
+    speech = np.zeros(len(log_odds), bool)
     if allowed is not None:
-        speech &= allowed
-    return speech if speech.sum() >= 15 else np.zeros_like(speech)
+        log_odds = np.where(allowed, log_odds, -np.inf)
+    if confidence(log_odds) < SURE_LOG_ODDS:
+        return speech
+    for start, end in find_runs(log_odds > 0):
+        if end - start >= _MIN_RUN_FRAMES and log_odds[start:end].max() >= _RUN_LOG_ODDS:
+            speech[start:end] = True
+    return speech
+
+
+def confidence(log_odds: Floats) -> float:
+    """The highest mean of `SURE_FRAMES` scores in a row; minus infinity if there are fewer."""
+    if len(log_odds) < SURE_FRAMES:
+        return -np.inf
+    return float(np.convolve(log_odds, np.ones(SURE_FRAMES), "valid").max()) / SURE_FRAMES
+
+
+def find_runs(mask: Bools) -> Ints:
+    """The start and the exclusive end of each run of True, of shape (n_runs, 2)."""
+    return np.flatnonzero(np.diff(mask, prepend=False, append=False)).reshape(-1, 2)
+
+
+def _recent_peak(power: Floats) -> Floats:
+    """The maximum over each frame and the `_LEVEL_FRAMES - 1` before it, by doubling the span."""
+    peak, span = power.copy(), 1
+    while span < _LEVEL_FRAMES:
+        peak[span:] = np.maximum(peak[span:], peak[:-span])
+        span *= 2
+    return peak
+
+
+@cache
+def _bands_and_their_sum() -> Floats:
+    bands = mel_filters(SAMPLE_RATE, _N_FFT, N_BANDS, 70, 3800)
+    return np.column_stack([bands, bands.sum(axis=1)])
+
+
+@cache
+def _session() -> "InferenceSession":
+    import onnxruntime  # Slow to import, and not every command listens to sound.
+
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = options.inter_op_num_threads = 1
+    weights = files("voxage.features").joinpath("speech.onnx").read_bytes()
+    return onnxruntime.InferenceSession(weights, options, providers=["CPUExecutionProvider"])

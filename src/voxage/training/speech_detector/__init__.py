@@ -1,0 +1,1 @@
+"""Train the speech detector that `voxage.features.speech` runs."""

@@ -1,0 +1,84 @@
+"""The training loop. A run that is stopped goes on from its checkpoint to the same weights."""
+
+import logging
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from voxage.features.speech import N_BANDS, SURE_FRAMES
+from voxage.training.speech_detector.network import Detector
+from voxage.training.speech_detector.shards import SHARD_SIZE, Shard
+from voxage.training.speech_detector.storage import written_whole
+
+_BATCH_SIZE = 32
+_STEPS_PER_ROUND = 250
+_PEAK_RATE = 4e-3
+_CLIP_WEIGHT = 0.3
+_CLIP_LOG_ODDS = 3.0  # Where the clip loss puts the boundary between speech and the rest.
+_HARD_BOOST = 8  # How much more often a sound that was taken for speech comes back.
+
+
+def fit(shards: list[Shard], n_steps: int, checkpoint: Path, *, seed: int) -> Detector:
+    torch.manual_seed(seed)
+    detector = Detector()
+    optimiser = torch.optim.AdamW(detector.parameters(), weight_decay=0.05, fused=True)
+    done, alarms = 0, torch.zeros(len(shards) * SHARD_SIZE)
+    if checkpoint.exists():
+        state = torch.load(checkpoint, weights_only=True)
+        detector.load_state_dict(state["detector"])
+        optimiser.load_state_dict(state["optimiser"])
+        done, alarms = state["done"], state["alarms"]
+    for first in range(done, n_steps, _STEPS_PER_ROUND):
+        steps = range(first, min(first + _STEPS_PER_ROUND, n_steps))
+        rng, losses = np.random.default_rng([seed, 3, first]), []
+        for step, rows in zip(steps, _draw_batches(rng, alarms, len(steps)), strict=True):
+            optimiser.param_groups[0]["lr"] = _PEAK_RATE * min((step + 1) / 200, 1 - step / n_steps)
+            loss, alarms[rows] = _learn(detector, optimiser, *_batch(rng, shards, rows))
+            losses.append(loss)
+        logging.info("Step %d of %d: loss %.4f", steps.stop, n_steps, np.mean(losses))
+        state = {"detector": detector.state_dict(), "optimiser": optimiser.state_dict()}
+        with written_whole(checkpoint) as file:
+            torch.save({**state, "done": steps.stop, "alarms": alarms}, file)
+    return detector
+
+
+def _draw_batches(rng: np.random.Generator, alarms: Tensor, n_batches: int) -> list[list[int]]:
+    weights = 1 + _HARD_BOOST * alarms.double().numpy()
+    rows = rng.choice(len(weights), (n_batches, _BATCH_SIZE), p=weights / weights.sum())
+    return list(rows.tolist())
+
+
+def _batch(rng: np.random.Generator, shards: list[Shard], rows: list[int]) -> tuple[Tensor, Tensor]:
+    examples = [shards[row // SHARD_SIZE][row % SHARD_SIZE] for row in rows]
+    # A shift in time and a ripple across the bands keep a repeated example from being memorised.
+    shift = int(rng.integers(8))
+    span = slice(shift, shift - 8)
+    features = torch.from_numpy(np.stack([row["features"][span] for row in examples])).float()
+    labels = torch.from_numpy(np.stack([row["labels"][span] for row in examples])).float()
+    knots = torch.from_numpy(rng.normal(0, 0.12, (len(rows), 1, 8))).float()
+    features[..., :N_BANDS] += functional.interpolate(knots, N_BANDS, mode="linear")
+    return features, labels
+
+
+def _learn(
+    detector: Detector, optimiser: torch.optim.Optimizer, features: Tensor, labels: Tensor
+) -> tuple[float, Tensor]:
+    """Take one step. Returns the loss, and how near each example came to a false alarm (0 to 1)."""
+    with torch.autocast("cpu", torch.bfloat16):
+        log_odds = detector(features).float()
+    # One confident stretch anywhere makes a window speech, so the worst one has a loss of its own.
+    confidence = functional.avg_pool1d(log_odds[:, None], SURE_FRAMES, 1).amax(dim=(1, 2))
+    n_spoken = labels.sum(dim=1)
+    silent, spoken = n_spoken == 0, n_spoken >= SURE_FRAMES
+    loss = functional.binary_cross_entropy_with_logits(log_odds, labels)
+    loss += _CLIP_WEIGHT * functional.binary_cross_entropy_with_logits(
+        confidence - _CLIP_LOG_ODDS, spoken.float(), weight=(silent | spoken).float()
+    )
+    optimiser.zero_grad()
+    torch.autograd.backward(loss)
+    torch.nn.utils.clip_grad_norm_(detector.parameters(), 1)
+    optimiser.step()
+    return loss.item(), silent * torch.sigmoid(confidence.detach() - 1)

@@ -1,0 +1,118 @@
+"""The clips that examples are mixed from: decoded or synthesised once, then kept on disk."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import numpy as np
+from numpy.random import Generator
+
+from voxage.arrays import Floats
+from voxage.audio import Recording
+from voxage.features.speech import SAMPLE_RATE
+from voxage.training.speech_detector.labels import frame_levels_db, label_by_energy
+from voxage.training.speech_detector.music import PIECE_S, render_music
+from voxage.training.speech_detector.sounds import other_sound
+from voxage.training.speech_detector.storage import written_whole
+
+_N_PIECES = 1500
+_N_SOUNDS = 5000
+_HELD_OUT_SHARE = 0.125
+
+
+@dataclass(frozen=True)
+class Bank:
+    """Mono clips at `SAMPLE_RATE`, and the chance of drawing each."""
+
+    clips: list[Floats]
+    chances: Floats | None = None
+
+    def draw(self, rng: Generator) -> Floats:
+        return self.clips[rng.choice(len(self.clips), p=self.chances)].astype(np.float32)
+
+
+@dataclass(frozen=True)
+class Sources:
+    speech: Bank
+    noise: Bank
+    music: Bank
+    effects: Bank
+    rendered: Bank
+    synthetic: Bank
+
+
+@dataclass(frozen=True)
+class SourceFiles:
+    speech: list[Path]
+    noise: list[Path]
+    music: list[Path]
+    effects: list[Path]
+
+
+def hold_out(files: SourceFiles, dev_speech: list[Path]) -> tuple[SourceFiles, SourceFiles]:
+    """Split the files into those to train on and those to choose thresholds with."""
+    # Neighbouring noise clips are often cuts of one recording, so take a block of them.
+    n_noise = round(len(files.noise) * (1 - _HELD_OUT_SHARE))
+    every = round(1 / _HELD_OUT_SHARE)
+    held_out = SourceFiles(
+        dev_speech, files.noise[n_noise:], files.music[::every], files.effects[::every]
+    )
+    music = [path for path in files.music if path not in held_out.music]
+    effects = [path for path in files.effects if path not in held_out.effects]
+    return SourceFiles(files.speech, files.noise[:n_noise], music, effects), held_out
+
+
+def load_sources(
+    files: SourceFiles, soundfont: Path, folder: Path, *, seed: int, scale: float = 1
+) -> Sources:
+    """Gather every bank, reusing those in `folder`. `scale` multiplies the synthetic ones' size."""
+    rng, n_pieces = np.random.default_rng([seed, 0]), round(scale * _N_PIECES)
+    sounds = (other_sound(np.random.default_rng([seed, 1, n])) for n in range(_N_SOUNDS))
+    speech = _kept(folder / "speech.npz", _first_windows(files.speech))
+    return Sources(
+        speech=Bank(speech, _speech_chances(files.speech, speech)),
+        noise=Bank(_kept(folder / "noise.npz", _first_windows(files.noise))),
+        music=Bank(_kept(folder / "music.npz", _pieces(files.music, 10))),
+        effects=Bank(_kept(folder / "effects.npz", _first_windows(files.effects))),
+        rendered=Bank(_kept(folder / "rendered.npz", _render(rng, n_pieces, soundfont, folder))),
+        synthetic=Bank(_kept(folder / "synthetic.npz", islice(sounds, round(scale * _N_SOUNDS)))),
+    )
+
+
+def _kept(path: Path, clips: Iterable[Floats]) -> list[Floats]:
+    """The clips stored at `path`; `clips` is consumed only if there are none yet."""
+    if not path.exists():
+        scaled = [(clip / (np.abs(clip).max() + 1e-12)).astype(np.float16) for clip in clips]
+        with written_whole(path) as file:
+            np.savez(file, samples=np.concatenate(scaled), lengths=[len(clip) for clip in scaled])
+    with np.load(path) as stored:
+        return list(np.split(stored["samples"], np.cumsum(stored["lengths"])[:-1]))
+
+
+def _first_windows(paths: list[Path]) -> Iterator[Floats]:
+    return (next(_pieces([path], 20)) for path in paths)
+
+
+def _pieces(paths: list[Path], piece_s: float) -> Iterator[Floats]:
+    for path in paths:
+        for window in Recording(path).windows(SAMPLE_RATE, piece_s):
+            yield window.mean(axis=1)
+
+
+def _render(rng: Generator, n_pieces: int, soundfont: Path, folder: Path) -> Iterator[Floats]:
+    with TemporaryDirectory(dir=folder) as scratch:
+        wav = Path(scratch, "music.wav")
+        render_music(rng, n_pieces, soundfont, wav)
+        yield from islice(_pieces([wav], PIECE_S), n_pieces)
+
+
+def _speech_chances(paths: list[Path], clips: list[Floats]) -> Floats:
+    """Favour small folders, whose voices are the unusual ones. Skip clips with no labels."""
+    sizes = Counter(path.parent for path in paths)
+    weights = np.array([sizes[path.parent] ** -0.5 for path in paths])
+    weights *= [label_by_energy(frame_levels_db(clip.astype(np.float32))).any() for clip in clips]
+    chances: Floats = weights / weights.sum()
+    return chances

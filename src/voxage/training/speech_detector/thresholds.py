@@ -1,0 +1,29 @@
+"""The table from which `SURE_LOG_ODDS` is chosen, on sounds that training never heard."""
+
+import numpy as np
+import torch
+
+from voxage.arrays import Floats
+from voxage.features.speech import FRAMES_PER_STEP, confidence, detector_features
+from voxage.training.speech_detector.network import Detector
+from voxage.training.speech_detector.sources import Sources
+
+_THRESHOLDS = np.arange(1, 7.1, 0.5)
+
+
+def threshold_table(detector: Detector, held_out: Sources) -> str:
+    """The percentage of each bank's clips that each threshold takes for speech."""
+    lines = [f"{'threshold':<10}{'clips':>6}" + "".join(f"{low:7.1f}" for low in _THRESHOLDS)]
+    for name, bank in vars(held_out).items():
+        scores = np.array([_confidence(detector, clip.astype(np.float32)) for clip in bank.clips])
+        shares = "".join(f"{100 * np.mean(scores >= low):7.1f}" for low in _THRESHOLDS)
+        lines.append(f"{name:<10}{len(scores):>6}{shares}")
+    return "\n".join(lines)
+
+
+@torch.no_grad()
+def _confidence(detector: Detector, clip: Floats) -> float:
+    features = torch.from_numpy(detector_features(clip))
+    if len(features) < FRAMES_PER_STEP:
+        return -np.inf
+    return confidence(detector.eval()(features[None])[0].numpy())
