@@ -1,9 +1,10 @@
 """Bytes to samples: decoding in blocks, channels, resampling and the telephone channel."""
 
-from voxage.audio.channels import ChannelSplitter, Track, Voice
+from voxage.audio.channels import ChannelSplitter, Track
 from voxage.audio.options import ENCODINGS, ReadOptions
 from voxage.audio.recording import Recording, Source
 from voxage.audio.telephone import TELEPHONE_CODECS, TELEPHONE_RATE, through_telephone
+from voxage.audio.voices import Voice
 
 __all__ = [
     "ENCODINGS",

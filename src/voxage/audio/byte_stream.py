@@ -41,7 +41,7 @@ class ByteStream(ABC):
     def read(self, size: int) -> bytes:
         if self._failure is None:
             try:
-                return self._read(size)
+                return bytes(self._read(size))
             except BaseException as failure:
                 self._failure = failure
         return b""

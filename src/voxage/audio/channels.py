@@ -8,9 +8,9 @@ import numpy as np
 
 from voxage.arrays import Bools, Floats
 from voxage.audio.leaks import MIN_FRAMES, Kind, Leak, find_leaks
-from voxage.audio.ownership import clear_of, unexplained
+from voxage.audio.ownership import channel_of, share_out, shared_track
 from voxage.audio.spectrogram import FRAMES_PER_S, Spectrogram
-from voxage.audio.voices import Kinship, Voice, shared_track
+from voxage.audio.voices import Kinship, Voice
 from voxage.errors import AudioError
 
 # Of the window before: it holds the source of an echo, and steadies a short last window.
@@ -45,12 +45,11 @@ class ChannelSplitter:
     def __init__(self, sample_rate: int, only: int | None = None) -> None:
         self._sample_rate, self._only = sample_rate, only
         self._context: Floats = np.empty((0, 0), np.float32)
-        self._known: dict[tuple[int, int, bool], Leak] = {}
+        self._known: list[Leak] = []
         self._kinship = Kinship()
 
     def split(self, window: Floats) -> list[Track]:
-        """The tracks of a window of shape (n_samples, n_channels). Those with nothing of their
-        own are left out."""
+        """The tracks that own any of a window of shape (n_samples, n_channels)."""
         n_channels = window.shape[1]
         if self._only is not None and self._only >= n_channels:
             held = "only channel 0" if n_channels == 1 else f"channels 0 to {n_channels - 1}"
@@ -61,7 +60,7 @@ class ChannelSplitter:
         samples = np.ascontiguousarray(window.T)
         masks = self._masks(samples)
         return [
-            Track(key, samples[max(key, shared_track(key))], None if own.all() else own)
+            Track(key, samples[channel_of(key)], None if own.all() else own)
             for key, own in masks.items()
             if own.any()
         ]
@@ -84,7 +83,7 @@ class ChannelSplitter:
             return {}
         channels = self._spectrograms(context, samples)
         leaks = self._leaks(channels)
-        masks = _share_out(channels, leaks)
+        masks = share_out(channels, leaks)
         self._remember(leaks, masks)
         self._kinship.note(channels, leaks, masks)
         n_before = context.shape[1] * FRAMES_PER_S // self._sample_rate
@@ -104,35 +103,12 @@ class ChannelSplitter:
         found = [leak for a, b in combinations(live, 2) for leak in find_leaks(channels, a, b)]
         routes = {leak.route for leak in found}
         routes |= {(target, source, False) for source, target, is_echo in routes if not is_echo}
-        return found + [leak for route, leak in self._known.items() if route not in routes]
+        return found + [leak for leak in self._known if leak.route not in routes]
 
     def _remember(self, leaks: list[Leak], masks: dict[int, Bools]) -> None:
         """Keep every leak but those between twins that have parted, as after an announcement."""
-        self._known = {
-            leak.route: leak
+        self._known = [
+            leak
             for leak in leaks
             if leak.kind is not Kind.TWIN or not (masks[leak.source] | masks[leak.target]).any()
-        }
-
-
-def _share_out(channels: dict[int, Spectrogram], leaks: list[Leak]) -> dict[int, Bools]:
-    """Give each channel the frames that are its alone, and twins' common frames to the loudest."""
-    into = {c: [leak for leak in leaks if leak.target == c] for c in channels}
-    masks = {c: _own_frames(channels, c, into[c]) for c in channels}
-    rank = sorted(channels, key=lambda c: -round(np.log2(max(channels[c].loudness, 1e-12))))
-    for place, c in enumerate(rank):
-        twins = [leak.source for leak in into[c] if leak.kind is Kind.TWIN]
-        if twins and not set(twins) & set(rank[:place]):
-            others = [leak for leak in into[c] if leak.kind is not Kind.TWIN]
-            is_common = ~np.logical_or.reduce([masks[twin] for twin in (c, *twins)])
-            masks[shared_track(c)] = is_common & _own_frames(channels, c, others)
-    return masks
-
-
-def _own_frames(channels: dict[int, Spectrogram], channel: int, leaks: list[Leak]) -> Bools:
-    if not leaks:
-        return np.ones(len(channels[channel].power), bool)
-    own = unexplained(channels, leaks)
-    if any(leak.kind is Kind.TWIN for leak in leaks) or not own.any():
-        return own
-    return own | clear_of(channels, leaks)
+        ]

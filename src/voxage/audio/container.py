@@ -3,7 +3,7 @@
 from collections import Counter
 from contextlib import suppress
 from itertools import islice
-from typing import Any, cast
+from typing import BinaryIO, cast
 
 import av
 from av.audio.stream import AudioStream
@@ -69,7 +69,7 @@ def _open(stream: ByteStream, name: str | None, options: dict[str, str]) -> Inpu
     options = options | {"protocol_whitelist": "none"}
     stream.rewind()
     try:
-        file = cast(Any, stream)
+        file = cast(BinaryIO, stream)
         return av.open(file, "r", name, container_options=options, metadata_errors="replace")
     finally:
         stream.check()

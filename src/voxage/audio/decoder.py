@@ -49,12 +49,12 @@ class Decoder:
         self.last_packet: av.Packet[Any] | None = None
         self._previous_packet: av.Packet[Any] | None = None
         self._has_lost_packet = False
-        self._jitter_s = _JITTER_S
+        self._jitter_s = _FLAC_JITTER_S if format_of(container) == "flac" else _JITTER_S
         self.sound.codec_context.thread_count = 1
         if self.sound.codec_context.name == "flac":  # else a bad frame is played as loud noise
             self.sound.codec_context.options = {"err_detect": "crccheck+explode"}
-        if format_of(container) == "flac":
-            self._jitter_s = _FLAC_JITTER_S
+        for picture in container.streams.video:
+            picture.discard = av.stream.Discard.all
 
     @property
     def position_s(self) -> float:

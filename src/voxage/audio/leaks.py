@@ -19,6 +19,9 @@ MIN_FRAMES = 40
 _DIRECT_LAG = 1  # microphones in one room
 _PEAK_OVER_CHANCE = 3.0
 _ECHO_PROMINENCE = 2.0
+_BEYOND_PEAK = slice(3, 7)
+_MAX_ECHOES = 3
+_MIN_OVERLAP = 10
 _BLOCK_FRAMES = 20
 _GAIN_SPREAD = 4.0  # blocks this far above the lowest gain hold the target's own sound too
 _TWIN_DB = 6.0
@@ -57,43 +60,46 @@ def find_leaks(channels: dict[int, Spectrogram], a: int, b: int) -> list[Leak]:
     """The leaks between channels `a` and `b`, in either direction."""
     locking = _phase_locking(channels[a], channels[b])
     leaks = []
-    lag = _peak(locking, -_DIRECT_LAG, _DIRECT_LAG)
-    if lag is not None:
+    for lag in _peaks(locking, -_DIRECT_LAG, _DIRECT_LAG)[:1]:
         leaks += _direct_leaks(channels, a, b, lag)
     for source, target, onward in ((a, b, locking), (b, a, locking[::-1])):
-        lag = _peak(onward, _DIRECT_LAG + 1, MAX_LAG - 6)
-        if lag is None or not _is_prominent(onward, lag):
-            continue
-        leak = _measure(channels, source, target, lag)
-        if leak is not None and leak.gain_db < _ECHO_DB:
-            leaks.append(replace(leak, kind=Kind.ECHO))
-        elif leak is not None and onward.argmax() == MAX_LAG + lag:
-            return _direct_leaks(channels, source, target, lag)  # a late copy, too loud for echo
+        peaks = _peaks(onward, _DIRECT_LAG + 1, MAX_LAG - _BEYOND_PEAK.stop)
+        for lag in [lag for lag in peaks if _is_prominent(onward, lag)][:_MAX_ECHOES]:
+            leak = _measure(channels, source, target, lag)
+            if leak is not None and leak.gain_db < _ECHO_DB:
+                leaks.append(replace(leak, kind=Kind.ECHO))
+            elif onward.argmax() == MAX_LAG + lag:  # a late copy, too loud to be an echo
+                return _direct_leaks(channels, source, target, lag)
     return leaks
 
 
 def _phase_locking(a: Spectrogram, b: Spectrogram) -> Floats:
     """How firmly `b` follows `a` at each lag from -MAX_LAG to MAX_LAG, where chance gives 1."""
-    correlation = np.fft.ifft(b.phase_transform * a.phase_transform.conj(), norm="ortho")
-    strength = np.abs(correlation[:, np.arange(-MAX_LAG, MAX_LAG + 1)]) ** 2
-    # Hum locks at every lag, and so cancels out here.
-    strength /= np.median(strength, axis=1, keepdims=True) + TINY
-    locking: Floats = np.sqrt(strength).mean(axis=0) ** 2
+    # By chance, strength grows with the number of frames that are not digital silence in either.
+    overlap = np.correlate(np.pad(b.level > 0, MAX_LAG).astype(float), a.level > 0)
+    lags = np.flatnonzero(overlap >= _MIN_OVERLAP) - MAX_LAG
+    locking = np.zeros(2 * MAX_LAG + 1)
+    if len(lags):
+        correlation = np.fft.ifft(b.phase_transform * a.phase_transform.conj(), norm="ortho")
+        strength = np.abs(correlation[:, lags]) ** 2 / overlap[lags + MAX_LAG]
+        # Hum locks at every lag, and so cancels out here.
+        strength /= np.median(strength, axis=1, keepdims=True) + TINY
+        locking[lags + MAX_LAG] = np.sqrt(strength).mean(axis=0) ** 2
     return locking
 
 
-def _peak(locking: Floats, first: int, last: int) -> int | None:
-    """The lag of the highest local maximum in a range, if it is beyond chance."""
+def _peaks(locking: Floats, first: int, last: int) -> list[int]:
+    """The lags in a range that are local maxima beyond chance, highest first."""
     index = np.arange(MAX_LAG + first, MAX_LAG + last + 1)
-    is_peak = locking[index] >= np.maximum(locking[index - 1], locking[index + 1])
-    heights = locking[index] * is_peak
-    return first + int(heights.argmax()) if heights.max() > _PEAK_OVER_CHANCE else None
+    rivals = np.maximum(locking[index - 1], locking[index + 1]).clip(_PEAK_OVER_CHANCE)
+    peaks = index[locking[index] >= rivals]
+    return [int(peak) - MAX_LAG for peak in peaks[np.argsort(-locking[peaks])]]
 
 
 def _is_prominent(locking: Floats, lag: int) -> bool:
     """Whether a peak is more than a ripple in the reverberation of an earlier one."""
     index = MAX_LAG + lag
-    return bool(locking[index] > _ECHO_PROMINENCE * locking[index + 4 : index + 7].max())
+    return bool(locking[index] > _ECHO_PROMINENCE * locking[index:][_BEYOND_PEAK].min())
 
 
 def _direct_leaks(channels: dict[int, Spectrogram], a: int, b: int, lag: int) -> list[Leak]:

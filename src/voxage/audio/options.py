@@ -41,6 +41,9 @@ class ReadOptions:
     end_s: float | None = None
 
     def __post_init__(self) -> None:
+        rate: object = self.sample_rate
+        if isinstance(rate, float) and rate.is_integer():  # 16e3, or a rate read from a table
+            object.__setattr__(self, "sample_rate", int(rate))
         _check_whole("the sample rate in Hz", self.sample_rate, MIN_SAMPLE_RATE, MAX_SAMPLE_RATE)
         _check_whole("the number of channels", self.channels, 1, MAX_CHANNELS)
         _check_whole("the channel", self.channel, 0, MAX_CHANNELS - 1)

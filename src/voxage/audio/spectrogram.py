@@ -18,9 +18,11 @@ TINY = 1e-20
 
 _RATE, _HOP, _LENGTH = 8000, 80, 256
 _WINDOW = np.hanning(_LENGTH).astype(np.float32)
-_BINS = slice(4, 108)  # 125 to 3350 Hz
+_BINS = slice(9, 108)  # 280 to 3350 Hz
 _NOISE_FRAMES = 10
 _NOISE_QUANTILE = 0.1
+_MIN_NOISE_BLOCKS = 10
+_PAUSE_UNDER_SPEECH = 0.03
 _ACTIVE_OVER_NOISE = 4.0
 _DYNAMIC_RANGE = 1e-6
 # Sound lingers in a room or a codec: 3 dB less every 40 ms.
@@ -58,7 +60,9 @@ class Spectrogram:
         blocks = block_sums(self.power, _NOISE_FRAMES) / _NOISE_FRAMES
         rank = int(_NOISE_QUANTILE * len(blocks))
         noise: Floats = np.partition(blocks, rank, axis=0)[rank]
-        return noise + (_DYNAMIC_RANGE * blocks.max() + TINY)
+        if len(blocks) < _MIN_NOISE_BLOCKS:  # so short a sound may have no pause in it
+            noise *= _PAUSE_UNDER_SPEECH
+        return noise + float(_DYNAMIC_RANGE * blocks.max() + TINY)
 
     @cached_property
     def is_active(self) -> Bools:

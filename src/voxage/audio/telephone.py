@@ -57,7 +57,7 @@ def through_telephone(samples: Floats, sample_rate: int, codec: str = "g711") ->
     narrow = _band_pass(narrow)
     gain, line = _PEAK / float(np.abs(narrow).max()), _CODECS[codec]
     encoded = _encode(np.pad(narrow * (gain * 32768), (0, _PADDING)), line)
-    decoded = np.concatenate(list(Recording(encoded).windows(TELEPHONE_RATE, window_s=60)))
+    decoded: Floats = np.concatenate(list(Recording(encoded).windows(TELEPHONE_RATE, window_s=60)))
     return (decoded[line.delay : line.delay + len(narrow), 0] / gain).astype(np.float32)
 
 

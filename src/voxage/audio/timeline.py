@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from fractions import Fraction
-from typing import Any
+from typing import Any, cast
 
 import av
 import numpy as np
@@ -68,5 +68,5 @@ def _samples_of(frame: AudioFrame) -> NDArray[Any]:
     """Shape (n_samples, n_channels). PyAV's `to_ndarray` lacks 64-bit integers."""
     dtype = _DTYPES[frame.format.packed.name]
     n_values = frame.samples * (1 if frame.format.is_planar else frame.layout.nb_channels)
-    planes = [np.frombuffer(plane, dtype, n_values) for plane in frame.planes]
+    planes = [np.frombuffer(cast(bytes, plane), dtype, n_values) for plane in frame.planes]
     return planes[0].reshape(frame.samples, -1) if len(planes) == 1 else np.stack(planes, axis=1)

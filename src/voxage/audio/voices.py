@@ -6,11 +6,13 @@ from dataclasses import dataclass
 
 from voxage.arrays import Bools
 from voxage.audio.leaks import Kind, Leak
+from voxage.audio.ownership import channel_of, shared_track
 from voxage.audio.spectrogram import Spectrogram
 
 # Scraps of a leak pass for a channel's own speech. Up to this much is put down to them.
 _STRAY_S = 0.3
-_STRAY_SHARE_OF_LEAK = 0.01
+_STRAY_SHARE_OF_ECHO = 0.003
+_STRAY_SHARE_OF_BLEED = 0.02
 _STRAY_SHARE_OF_TWIN = 0.05
 
 
@@ -23,16 +25,11 @@ class Voice:
     number : int or None
         The record's channel; None if the whole recording is one voice.
     channels : tuple of int
-        The values of `Track.channel` whose evidence to add up. Empty for a channel of echo.
+        The values of `Track.channel` whose evidence to add up. Empty if it has no speech.
     """
 
     number: int | None
     channels: tuple[int, ...]
-
-
-def shared_track(channel: int) -> int:
-    """The key of the sound that `channel` has in common with others. It is its own inverse."""
-    return -1 - channel
 
 
 class Kinship:
@@ -55,7 +52,7 @@ class Kinship:
         self._sources |= {(leak.source, leak.target) for leak in leaks}
         direct = {leak.route[:2]: leak.kind for leak in leaks if leak.kind is not Kind.ECHO}
         for key, own in masks.items():
-            source = max(key, shared_track(key))
+            source = channel_of(key)
             n_frames = int((own & channels[source].is_active).sum())
             for other in channels.keys() - {source}:
                 kind = direct.get((source, other))
@@ -74,7 +71,7 @@ class Kinship:
         unclaimed = {shared_track(c) for c in channels if shared_track(c) in speech_s}
         voices = []
         for leader, members in sorted(groups.items()):
-            keys = [leader] if leader in speakers or not self._is_leaked_into(leader) else []
+            keys = [leader] if leader in speakers or self.n_channels == 1 else []
             if len(groups) == 1 or leader not in speakers:
                 common = sorted(key for key in unclaimed if self._was_heard_in(key, members))
                 unclaimed.difference_update(common)
@@ -87,31 +84,31 @@ class Kinship:
         stray_s = 0.0
         if sources := [source for source, target in self._sources if target == channel]:
             leaked_s = max(speech_s.get(source, 0) for source in sources)
+            is_bled_into = any(self._bled[source, channel] for source in sources)
+            share = _STRAY_SHARE_OF_BLEED if is_bled_into else _STRAY_SHARE_OF_ECHO
             common_s = sum(speech_s.get(shared_track(c), 0) for c in (channel, *sources))
-            stray_s = _STRAY_SHARE_OF_LEAK * leaked_s + _STRAY_SHARE_OF_TWIN * common_s
+            stray_s = share * leaked_s + _STRAY_SHARE_OF_TWIN * common_s
             stray_s += min(_STRAY_S, (leaked_s + common_s) / 2)
         return speech_s.get(channel, 0) > stray_s
 
     def _groups(self, speakers: set[int]) -> dict[int, set[int]]:
         """Each leading channel, with those that only repeat it. Two speakers never merge."""
-        groups = {c: {c} for c in range(self.n_channels)}
-        leader_of = {c: c for c in groups}
-        for (source, target), _ in (self._twinned + self._bled).most_common():
-            n_with = self._bled[source, target]
-            n_with += 0 if source in speakers else self._twinned[source, target]
+        leader_of = list(range(self.n_channels))
+        for pair, _ in (self._twinned + self._bled).most_common():
+            source, target = pair[::-1] if leader_of[pair[1]] in speakers else pair
             kept, merged = leader_of[source], leader_of[target]
-            if merged in speakers:
-                kept, merged = merged, kept
-                if self._apart[target, source] > self._bled[target, source]:
-                    continue
-            if kept != merged and merged not in speakers and n_with >= self._apart[source, target]:
-                leader_of |= dict.fromkeys(groups[merged], kept)
-                groups[kept] |= groups.pop(merged)
+            if merged not in speakers and self._repeats(source, target, source in speakers):
+                leader_of = [kept if leader == merged else leader for leader in leader_of]
+        groups: dict[int, set[int]] = {}
+        for channel, leader in enumerate(leader_of):
+            groups.setdefault(leader, set()).add(channel)
         return groups
 
-    def _is_leaked_into(self, channel: int) -> bool:
-        return any(target == channel for _, target in self._sources)
+    def _repeats(self, source: int, target: int, source_speaks: bool) -> bool:
+        """Whether most of the source's sound is in the target. A speaker is judged by its own."""
+        n_twinned = 0 if source_speaks else self._twinned[source, target]
+        return n_twinned + self._bled[source, target] >= self._apart[source, target]
 
     def _was_heard_in(self, key: int, members: set[int]) -> bool:
-        source = shared_track(key)
+        source = channel_of(key)
         return any(source == member or self._twinned[source, member] for member in members)
