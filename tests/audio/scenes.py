@@ -168,6 +168,10 @@ def loud_frames(samples):
     return power > max(3 * np.quantile(power, 0.05), 1e-3 * power.max())
 
 
+def own_loud_frames(track):
+    return loud_frames(track.samples) & (track.own is None or track.own)
+
+
 def split(left, right, window_s=20):
     """Each record's channel, with the frames of speech that are counted for it."""
     length = max(len(left), len(right))
@@ -175,7 +179,7 @@ def split(left, right, window_s=20):
     splitter, counted, speech_s = ChannelSplitter(RATE), {}, Counter()
     for first in range(0, length, window_s * RATE):
         for track in splitter.split(stereo[first : first + window_s * RATE]):
-            is_speech = loud_frames(track.samples) & (True if track.own is None else track.own)
+            is_speech = own_loud_frames(track)
             frames = counted.setdefault(track.channel, np.zeros(length // HOP, int))
             frames[first // HOP :][: len(is_speech)] = is_speech
             speech_s[track.channel] += is_speech.sum() / 100
@@ -187,4 +191,5 @@ def split(left, right, window_s=20):
 
 
 def who_speaks(scene):
-    return {number: frames.any() for number, frames in split(scene.left, scene.right).items()}
+    counted = split(scene.left, scene.right)
+    return {number: frames.any() for number, frames in counted.items()}

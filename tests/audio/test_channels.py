@@ -16,6 +16,7 @@ from tests.audio.scenes import (
     levelled,
     loud_frames,
     mix,
+    own_loud_frames,
     room,
     split,
     who_speaks,
@@ -29,7 +30,7 @@ MAN, WOMAN = levelled(files.MAN[: 6 * RATE]), levelled(files.WOMAN[: 6 * RATE])
 def voices_of(*channels):
     splitter = ChannelSplitter(RATE)
     tracks = splitter.split(np.float32(channels).T)
-    is_speech = {t.channel: loud_frames(t.samples) & (t.own is None or t.own) for t in tracks}
+    is_speech = {t.channel: own_loud_frames(t) for t in tracks}
     speech_s = {key: frames.sum() / 100 for key, frames in is_speech.items()}
     return {
         voice.number: sum(speech_s.get(key, 0) for key in voice.channels)

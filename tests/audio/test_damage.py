@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 from tests.audio.files import FORMATS, MAN, RATE, SPEECH, Pipe, encode, likeness, read, samples_of
+from voxage.audio import ReadOptions, Recording
 from voxage.errors import AudioError
 
 
@@ -70,4 +71,5 @@ def test_any_damage_gives_finite_sound_or_a_sentence(encoded, name, seed, piped,
     data[places * rng.choice([1, -1])] = rng.integers(0, 256, len(places))
     with contextlib.suppress(AudioError):
         source = Pipe(data) if piped else data.tobytes()
-        assert np.isfinite(read(source, start_s=start_s, end_s=start_s + 3)[0]).all()
+        recording = Recording(source, ReadOptions(start_s=start_s, end_s=start_s + 3))
+        assert all(np.isfinite(window).all() for window in recording.windows(RATE, 1))

@@ -3,6 +3,7 @@ import os
 import threading
 import tracemalloc
 
+import av
 import numpy as np
 import pytest
 import soundfile
@@ -185,3 +186,15 @@ def test_unsigned_and_full_scale_integers():
     assert_array_equal(samples_of((wide + 32768).astype(np.uint16), sample_rate=RATE), MAN)
     assert_array_equal(samples_of(wide << 16, sample_rate=RATE), MAN)
     assert_allclose(samples_of((wide // 256 + 128).astype("u1"), sample_rate=RATE), MAN, atol=0.008)
+
+
+def test_late_start_in_an_mp4_whose_timestamps_drift(encoded):
+    file = io.BytesIO()
+    with av.open(io.BytesIO(encoded["m4a"])) as source, av.open(file, "w", "mp4") as output:
+        stream = output.add_stream_from_template(source.streams.audio[0])
+        for n, packet in enumerate(p for p in source.demux() if p.size):
+            packet.pts = packet.dts = n * 1000  # each frame holds 1024 samples
+            packet.stream = stream
+            output.mux(packet)
+    whole = samples_of(file.getvalue())
+    assert_array_equal(samples_of(file.getvalue(), start_s=15), whole[15 * RATE :])

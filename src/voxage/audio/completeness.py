@@ -7,13 +7,12 @@ from av.container import InputContainer
 from voxage.audio.byte_stream import ByteStream
 from voxage.audio.container import format_of
 from voxage.audio.decoder import Decoder
-from voxage.audio.signatures import declared_bytes
+from voxage.audio.signatures import declared_bytes, last_ogg_page
 
 _SIZE_SLACK_BYTES = 64  # some writers count the header twice
 _LOSSY_SLACK_S = 0.25  # declared durations may include the encoder's delay and padding
 _EXACT_SLACK_S = 0.001
 _OGG_HEADER_BYTES = 27
-_OGG_SERIAL = slice(14, 18)
 _MPEG1_KBPS = (0, 32, 40, 48, 56, 64, 80, 96, 112, 128, 160, 192, 224, 256, 320, 0)
 _MPEG2_KBPS = (0, 8, 16, 24, 32, 40, 48, 56, 64, 80, 96, 112, 128, 144, 160, 0)
 
@@ -23,24 +22,12 @@ def is_cut_short(stream: ByteStream, container: InputContainer, decoder: Decoder
     if (n_declared := declared_bytes(stream.head)) is not None:
         return stream.ending().n_bytes < n_declared - _SIZE_SLACK_BYTES
     if format_of(container) == "ogg":
-        return not _is_whole(_last_ogg_page(stream))
+        return not _is_whole(last_ogg_page(stream.ending().tail))
     if format_of(container) == "mp3" and decoder.last_packet is not None:
         frame = bytes(decoder.last_packet)
         if len(frame) < _mp3_frame_bytes(frame, decoder.sound.sample_rate):
             return True
     return decoder.position_s < _least_duration_s(container, decoder.sound)
-
-
-def is_chained_ogg(stream: ByteStream) -> bool:
-    """Whether a seekable file may be Ogg streams laid end to end, each with its own clock."""
-    return stream.head.startswith(b"OggS") and (
-        _last_ogg_page(stream)[_OGG_SERIAL] != stream.head[_OGG_SERIAL]
-    )
-
-
-def _last_ogg_page(stream: ByteStream) -> bytes:
-    tail = stream.ending().tail
-    return tail[tail.rfind(b"OggS\0") :]
 
 
 def _is_whole(page: bytes) -> bool:

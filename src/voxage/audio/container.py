@@ -1,9 +1,10 @@
 """Open a stream of bytes with FFmpeg, as data that can refer to nothing outside itself."""
 
 from collections import Counter
+from collections.abc import Iterator
 from contextlib import suppress
 from itertools import islice
-from typing import BinaryIO, cast
+from typing import Any, BinaryIO, cast
 
 import av
 from av.audio.stream import AudioStream
@@ -64,6 +65,15 @@ def sound_of(container: InputContainer) -> AudioStream:
     return sound
 
 
+def packets_of(container: InputContainer, sound: AudioStream) -> Iterator["av.Packet[Any]"]:
+    """The packets that hold data. An empty one would tell the decoder that the sound has ended."""
+    for packet in container.demux(sound):
+        if packet.size:
+            yield packet
+        elif packet.dts is None and packet.pos is None:
+            return  # PyAV's end marker; past it, it fails if a stream has appeared midway
+
+
 def _open(stream: ByteStream, name: str | None, options: dict[str, str]) -> InputContainer:
     # FFmpeg opens every other file and URL through a protocol, and none is called "none".
     options = options | {"protocol_whitelist": "none"}
@@ -106,8 +116,7 @@ def _starts_cleanly(container: InputContainer) -> bool:
     """Whether most of the first packets decode, and to one rate and layout."""
     if not container.streams.audio or container.streams.audio[0].codec_context is None:
         return False
-    first_packets = islice(container.demux(container.streams.audio[0]), _TRIAL_PACKETS)
-    packets = [packet for packet in first_packets if packet.size]
+    packets = list(islice(packets_of(container, container.streams.audio[0]), _TRIAL_PACKETS))
     n_bytes: Counter[tuple[int, int]] = Counter()
     for packet in packets:
         with suppress(av.FFmpegError):

@@ -12,16 +12,9 @@ from av.audio.frame import AudioFrame
 from av.container import InputContainer
 
 from voxage.audio.blocks import Block
-from voxage.audio.container import format_of, sound_of
-from voxage.audio.options import PCM_ENCODINGS
+from voxage.audio.container import format_of, packets_of, sound_of
+from voxage.audio.seeking import seek_before
 from voxage.audio.timeline import Timeline
-
-# In these, a timestamp after a seek names the very sample. Matroska rounds to milliseconds.
-_EXACT_FORMATS = {"wav", "w64", "aiff", "au", "caf", "nistsphere", "flac", "ogg", "mov", "mp3"}
-_EXACT_FORMATS |= set(PCM_ENCODINGS)
-_EXACT_CODECS = ("pcm_", "flac", "alac", "opus", "aac", "mp3")
-_SEEK_FROM_S = 10.0
-_RUN_UP_S = 2.0  # a lossy decoder needs the frames before the start to settle
 
 _JITTER_S = 0.1  # timestamps of healthy files wander by less
 _FLAC_JITTER_S = 0.001
@@ -53,16 +46,14 @@ class Decoder:
         self.sound.codec_context.thread_count = 1
         if self.sound.codec_context.name == "flac":  # else a bad frame is played as loud noise
             self.sound.codec_context.options = {"err_detect": "crccheck+explode"}
-        for picture in container.streams.video:
-            picture.discard = av.stream.Discard.all
 
     @property
     def position_s(self) -> float:
         return float(self._timeline.position_s)
 
-    def blocks(self, may_seek: bool) -> Iterator[Block]:
+    def blocks(self, should_seek: bool) -> Iterator[Block]:
         """Yield the sound from `start_s` or earlier, to its end."""
-        frames = self._frames_after_seek() if may_seek and self._should_seek() else self._frames()
+        frames = self._frames_after_seek() if should_seek else self._frames()
         tick_s, due_s = float(self.sound.time_base or 0), math.nan
         for frame in frames:
             pts = frame.pts
@@ -88,9 +79,7 @@ class Decoder:
         n_failures = 0
         while n_failures < _MAX_READ_FAILURES:
             with suppress(av.FFmpegError):
-                for packet in self._container.demux(self.sound):
-                    if not packet.size:  # it would end the decoder
-                        continue
+                for packet in packets_of(self._container, self.sound):
                     if n_failures:  # a failure that only the end follows is a trailing tag
                         self._note_damage()
                         n_failures = 0
@@ -129,28 +118,13 @@ class Decoder:
         if self.damaged_at_s is None and self._start_s - duration_s <= at_s < self._end_s:
             self.damaged_at_s = at_s
 
-    def _should_seek(self) -> bool:
-        return (
-            self._start_s > _SEEK_FROM_S
-            and format_of(self._container) in _EXACT_FORMATS
-            and self.sound.codec_context.name.startswith(_EXACT_CODECS)
-        )
-
     def _frames_after_seek(self) -> Iterator[AudioFrame]:
         """Time counts from the first decoded sample, so decode one frame to learn its stamp."""
         frames, time_base = self._frames(), self.sound.time_base
         first = next(frames, None)
         if first is None or first.pts is None or not time_base:
             return chain([] if first is None else [first], frames)
-        length_s = float((self.sound.duration or 0) * time_base)
-        is_estimate = format_of(self._container) == "mp3" and not self.sound.start_time
-        target_s = self._start_s if is_estimate or not length_s else min(self._start_s, length_s)
-        if not _RUN_UP_S < target_s < 2**62 * time_base:
-            return chain([first], frames)
-        # If this fails, the next timestamp still tells where we are.
-        with suppress(av.FFmpegError):
-            offset = round((target_s - _RUN_UP_S) / time_base)
-            self._container.seek(first.pts + offset, stream=self.sound)
+        seek_before(self._container, self.sound, first.pts, self._start_s)
         frames = self._frames()
         landed = next((frame for frame in frames if frame.pts is not None), None)
         if landed is None:

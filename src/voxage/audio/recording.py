@@ -14,12 +14,13 @@ from numpy.typing import NDArray
 from voxage.arrays import Floats
 from voxage.audio.blocks import Block, check_finite
 from voxage.audio.byte_stream import Encoded, open_bytes
-from voxage.audio.completeness import is_chained_ogg, is_cut_short
+from voxage.audio.completeness import is_cut_short
 from voxage.audio.container import open_container
 from voxage.audio.decoder import Decoder
 from voxage.audio.from_array import array_blocks, time_first
 from voxage.audio.headerless import looks_headerless, raw_format
 from voxage.audio.options import ReadOptions
+from voxage.audio.seeking import is_worth_seeking
 from voxage.audio.windows import cut_windows, resample
 from voxage.errors import AudioError, UsageError
 
@@ -54,7 +55,8 @@ class Recording:
     def windows(self, sample_rate: int, window_s: float) -> Iterator[Floats]:
         """Yield float32 windows of shape (n_samples, n_channels), with full scale at 1.
 
-        All but the last are `window_s` long. Raises `AudioError` if there is nothing to read.
+        All but the last are `window_s` long. If a stream gains channels midway, so do the windows
+        from there on. Raises `AudioError` if there is nothing to read.
         """
         length = round(window_s * sample_rate)
         if length < 1:
@@ -74,8 +76,8 @@ class Recording:
         raw, looks_raw = raw_format(self.options, extension), looks_headerless(extension)
         with open_bytes(source) as stream, open_container(stream, raw, looks_raw) as container:
             decoder = Decoder(container, self._start_s, self._end_s)
-            may_seek = self._start_s > 0 and stream.seekable() and not is_chained_ogg(stream)
-            for block in decoder.blocks(may_seek):
+            should_seek = is_worth_seeking(stream, container, decoder.sound, self._start_s)
+            for block in decoder.blocks(should_seek):
                 stream.check()
                 self._warn_of_damage(decoder.damaged_at_s)
                 yield block

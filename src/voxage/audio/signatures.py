@@ -1,4 +1,4 @@
-"""The few facts about a file's first bytes that FFmpeg does not pass on."""
+"""The few facts about a file's first and last bytes that FFmpeg does not pass on."""
 
 _SIGNATURES = (
     *(b"RIFF", b"RIFX", b"RF64", b"FORM", b"fLaC", b"OggS", b"caff", b".snd", b"NIST_1A", b"#!AMR"),
@@ -49,3 +49,7 @@ def declared_bytes(head: bytes) -> int | None:
     # Writers to a pipe put the largest size that they can, signed or unsigned, or a little less.
     is_placeholder = size == 0 or 0x7F00_0000 <= size <= 0x8000_1000 or size >= 0xFFFF_0000
     return None if is_placeholder else size + 8
+
+
+def last_ogg_page(tail: bytes) -> bytes:
+    return tail[tail.rfind(b"OggS\0") :]
