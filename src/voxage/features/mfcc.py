@@ -49,7 +49,7 @@ def mfcc(samples: Floats, sample_rate: int, settings: MfccSettings) -> Floats:
         cepstra[:, 0] = floored_log(power.sum(axis=1))
     cepstra[:, 0] -= cepstra[:, 0].max(initial=-np.inf)
 
-    orders = [cepstra]
+    orders: list[Floats] = [cepstra]
     for _ in range(settings.n_derivatives):
         orders.append(deltas(orders[-1]))
     return np.concatenate(orders, axis=1)
@@ -74,6 +74,6 @@ def speech_mfcc(
 def _dct_basis(n_bands: int, n_cepstra: int) -> Floats:
     """The orthonormal DCT-II, of shape (n_bands, n_cepstra)."""
     angles = np.outer(np.arange(n_bands) + 0.5, np.arange(n_cepstra)) * np.pi / n_bands
-    basis = np.sqrt(2 / n_bands) * np.cos(angles)
+    basis: Floats = np.sqrt(2 / n_bands) * np.cos(angles)
     basis[:, 0] /= np.sqrt(2)
     return basis.astype(np.float32)

@@ -16,7 +16,8 @@ def adapt_means(ubm: Mixture, statistics: Statistics, relevance: float) -> Float
     `relevance` is the weight of the UBM, in frames: at that count a mean moves halfway.
     Returns shape (n_components, n_features). An unvisited component keeps its mean.
     """
-    return (statistics.sums + relevance * ubm.means) / (statistics.counts[:, None] + relevance)
+    pooled: Floats = statistics.sums + relevance * ubm.means
+    return pooled / (statistics.counts[:, None] + relevance)
 
 
 def adapt_all(ubm: Mixture, statistics: Statistics, relevance: float) -> Mixture:

@@ -51,6 +51,7 @@ class Mixture:
     def coefficients(self) -> Floats:
         """What multiplies each of `expand`'s terms: float32, of shape (n_components, n_terms)."""
         n_features = self.means.shape[1]
+        quadratic: Floats
         if self.is_full:
             precisions = self.whitening.mT @ self.whitening
             rows, columns = np.triu_indices(n_features)

@@ -7,7 +7,7 @@ from operator import add
 
 import numpy as np
 
-from voxage.arrays import Floats
+from voxage.arrays import Floats, NamedArrays
 from voxage.gmm.mixture import Mixture
 from voxage.parallel import map_over_cores
 
@@ -45,6 +45,14 @@ class Statistics:
             self.squares + other.squares,
             self.log_likelihood + other.log_likelihood,
         )
+
+    def to_arrays(self) -> NamedArrays:
+        return {name: np.asarray(getattr(self, name), np.float32) for name in self.__match_args__}
+
+    @classmethod
+    def from_arrays(cls, arrays: NamedArrays) -> "Statistics":
+        counts, sums, squares, log_likelihood = (arrays[name] for name in cls.__match_args__)
+        return cls(counts, sums, squares, float(log_likelihood))
 
 
 def collect(mixture: Mixture, frames: Floats, *, squares: bool = True) -> Statistics:

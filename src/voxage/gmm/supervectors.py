@@ -28,5 +28,5 @@ def weight_posteriors(statistics: Statistics, *, square_root: bool) -> Floats:
 
     Inner products of the square roots are the Bhattacharyya kernel (eqs. 6 and 7).
     """
-    shares = (statistics.counts / statistics.counts.sum()).astype(np.float32)
+    shares: Floats = (statistics.counts / statistics.counts.sum()).astype(np.float32)
     return np.sqrt(shares) if square_root else shares

@@ -1,0 +1,122 @@
+"""Tables 3 to 10 of Li, Han and Narayanan (2013).
+
+Figures on the tuning speakers are cross-fitted: no speaker is scored with a calibration or a
+fusion that was tuned on them.
+"""
+
+import dataclasses
+from collections.abc import Iterator
+from typing import Any
+
+from msgspec.structs import replace
+
+from voxage.analysis.experiments import li_figures as paper
+from voxage.analysis.experiments.study import Figure, Study, Table, beside, confusion_table
+from voxage.metrics import TASKS, Scores
+from voxage.model.calibration import Trials
+from voxage.model.fitting import score_clips
+from voxage.model.fusion import Fusion, cross_fit
+from voxage.model.recipe import FusionMethod
+from voxage.model.trainer import Trainer
+from voxage.subsystems.prosody_svm import CONTOURS
+
+_COLUMNS = [f"{task} {each}" for task in ("7-class", "Age", "Gender") for each in ("UA", "WA")]
+
+Rows = list[list[str | Figure]]
+
+
+def tables(study: Study) -> Iterator[Table]:
+    trainer = study.trainer()
+    yield _gmm_sizes(study)
+    yield _uwpp_variants(study, trainer)
+    yield _prosodic_features(study, trainer)
+    trials = trainer.trials(study.recipe.subsystems.chosen(), study.tuning)
+    yield _fusions(study, trainer, trials)
+    fused = _cross_fitted(study, trainer, trials)
+    yield confusion_table("Table 7: confusions of system 13", fused["age_gender"], paper.TABLE_7)
+    if study.tests:
+        yield from _test_tables(study, trainer, trials)
+
+
+def _gmm_sizes(study: Study) -> Table:
+    sizes = [study.size(published) for published in (128, 256, 512)]
+    trainers = [study.trainer(components=size) for size in sizes]
+    rows: Rows = []
+    for name, published in paper.TABLE_3.items():
+        changes = {"kernel": "linear"} if name == "uwpp_svm" else {}
+        small, medium, large = (_variant(study, trainer, name, **changes) for trainer in trainers)
+        rows.append(
+            [
+                " ".join([name, *changes.values()]),
+                *beside(small[:2] + medium[:2] + large, published),
+            ]
+        )
+    header = [f"{each}, {size}" for size in sizes for each in ("UA", "WA")] + _COLUMNS[2:]
+    return Table("Table 3: subsystems by the number of Gaussians", ["System", *header], rows)
+
+
+def _uwpp_variants(study: Study, trainer: Trainer) -> Table:
+    rows: Rows = [
+        [f"SVM, {kernel} kernel", *beside(_variant(study, trainer, "uwpp_svm", kernel=kernel), row)]
+        for kernel, row in paper.TABLE_4_SVM.items()
+    ]
+    for (problem, ratio, root), published in paper.TABLE_4_SPARSE.items():
+        ours = _variant(study, trainer, "sparse", problem=problem, ratio=ratio, square_root=root)
+        name = f"Sparse {problem}, {ratio} ratio, {'square root' if root else 'plain'}"
+        rows.append([name, *beside(ours, published)])
+    return Table("Table 4: models of the UWPP supervector", ["Method", *_COLUMNS], rows)
+
+
+def _prosodic_features(study: Study, trainer: Trainer) -> Table:
+    rows: Rows = []
+    for n, published in enumerate(paper.TABLE_5, 1):
+        ours = _variant(study, trainer, "prosody_svm", contours=CONTOURS[:n])
+        rows.append([("+ " if n > 1 else "") + CONTOURS[n - 1], *beside(ours, published)])
+    return Table("Table 5: prosodic features", ["Features", *_COLUMNS], rows)
+
+
+def _fusions(study: Study, trainer: Trainer, trials: Trials) -> Table:
+    names, rows = list(study.recipe.subsystems.chosen()), Rows()
+    for system, (numbers, published) in enumerate(paper.TABLE_6.items(), 1):
+        chosen = dataclasses.replace(trials, scores=trials.scores[:, [n - 1 for n in numbers]])
+        name = names[system - 1] if len(numbers) == 1 else " + ".join(map(str, numbers))
+        ours = _figures(_cross_fitted(study, trainer, chosen))
+        rows.append([f"{system}. {name}", *beside(ours, published)])
+    logistic = _cross_fitted(study, trainer, trials, "logistic")
+    rows.append(["All, by logistic regression", *beside(_figures(logistic), None)])
+    return Table("Table 6: subsystems and their weighted sums", ["System", *_COLUMNS], rows)
+
+
+def _test_tables(study: Study, trainer: Trainer, trials: Trials) -> Iterator[Table]:
+    """The paper's last step: retrain on training and tuning clips, with the weights frozen."""
+    fusion = Fusion.fit(trials.subset(trials.labels >= 0), "weighted_sum")
+    final = Trainer(study.recipe, study.training + study.tuning, study.store, trainer.classes)
+    results, rows = {}, Rows()
+    for name, clips in study.tests.items():
+        test = final.trials(study.recipe.subsystems.chosen(), clips)
+        log_posteriors = fusion(test.scores, test.speech_s)
+        results[name], alone = (score_clips(final, clips, log_posteriors[:, i]) for i in (0, 1))
+        rows.append([f"{name}, system 1", *beside(_figures(alone), None)])
+        rows.append([f"{name}, system 13", *beside(_figures(results[name]), paper.TABLE_8)])
+    yield Table("Table 8: the test set", ["Corpus and system", *_COLUMNS], rows)
+    for number, task, published in [(9, "age", paper.TABLE_9), (10, "gender", paper.TABLE_10)]:
+        for name, scores in results.items():
+            if scores[task].n_scored:
+                title = f"Table {number}: confusions of {task} on {name}"
+                yield confusion_table(title, scores[task], published)
+
+
+def _variant(study: Study, trainer: Trainer, name: str, **changes: Any) -> list[float | None]:
+    """The figures of one of the recipe's subsystems, with some of its settings changed."""
+    subsystem = replace(study.recipe.subsystems.chosen()[name], **changes)
+    return _figures(_cross_fitted(study, trainer, trainer.trials({name: subsystem}, study.tuning)))
+
+
+def _cross_fitted(
+    study: Study, trainer: Trainer, trials: Trials, method: FusionMethod = "weighted_sum"
+) -> Scores:
+    return score_clips(trainer, study.tuning, cross_fit(trials, method, study.recipe.seed)[:, 0])
+
+
+def _figures(scores: Scores) -> list[float | None]:
+    return [figure for task in TASKS for figure in (scores[task].ua, scores[task].wa)]

@@ -1,0 +1,128 @@
+"""What `import voxage` gives."""
+
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+import msgspec
+from msgspec.structs import replace
+
+from voxage.analysis.evaluation import Evaluation, evaluate_classifier
+from voxage.analysis.inputs import Input, list_items
+from voxage.analysis.prediction import predict_items
+from voxage.analysis.records import Record
+from voxage.audio import ReadOptions
+from voxage.cache import Cache
+from voxage.corpus import Corpus, read_corpus
+from voxage.files import PathLike
+from voxage.labels import get_scheme
+from voxage.model.classifier import Classifier
+from voxage.model.fitting import enroll_speech, fit_classifier
+from voxage.model.priors import PriorName, log_prior
+from voxage.model.recipe import DEFAULT_RECIPE, Recipe, read_recipe
+from voxage.model.storage import FORMAT_VERSION, load_classifier, model_path, save_classifier
+
+EXAMPLE = Path(__file__).with_name("example.flac")  # a synthetic man's voice
+
+
+class Model:
+    """A trained model. `load` and `train` make one, and threads may share it."""
+
+    def __init__(self, classifier: Classifier) -> None:
+        self.classifier = classifier
+
+    def __repr__(self) -> str:
+        return f"<voxage.Model of {', '.join(self.classifier.subsystem_names)}>"
+
+    def predict(
+        self,
+        source: Input,
+        *,
+        prior: PriorName = "population",
+        sample_rate: int | None = None,
+        encoding: str | None = None,
+        channels: int | None = None,
+        channel: int | None = None,
+        start: float | None = None,
+        end: float | None = None,
+    ) -> list[Record]:
+        """One record for each voice. Sound that cannot be read gives an `error` record.
+
+        Parameters
+        ----------
+        source
+            A file, folder or manifest by name; a file's bytes; a binary file object; or an array
+            of shape (n_samples,), (n_samples, n_channels) or (n_channels, n_samples).
+        prior
+            `population` expects mostly adults; `balanced` weighs the classes equally.
+        sample_rate, encoding, channels
+            Describe sound that has no header. An array needs only `sample_rate`.
+        channel, start, end
+            Select part of the sound: a channel counted from 0, and times in seconds.
+        """
+        options = ReadOptions(sample_rate, encoding, channels, channel, start, end)
+        return list(self.predict_many([source], prior=prior, options=options))
+
+    def predict_many(
+        self,
+        sources: Iterable[Input],
+        *,
+        prior: PriorName = "population",
+        options: ReadOptions | None = None,
+    ) -> Iterator[Record]:
+        """The records of many sources, in order, worked out over all cores as they are taken."""
+        items = (item for each in sources for item in list_items(each, options or ReadOptions()))
+        batches = predict_items(self.classifier, items, log_prior(prior, self.classifier.classes))
+        return (record for records in batches for record in records)
+
+    def save(self, path: PathLike) -> None:
+        """Write the model to one file, whole or not at all."""
+        save_classifier(self.classifier, Path(path))
+
+    def info(self) -> dict[str, Any]:
+        """The model's classes, recipe, fusion weights and origin, as plain data."""
+        shares = self.classifier.fusion.shares.round(3).tolist()
+        return {
+            "format_version": FORMAT_VERSION,
+            "scheme": self.classifier.recipe.scheme,
+            "subsystems": dict(zip(self.classifier.subsystem_names, shares, strict=True)),
+            **msgspec.to_builtins(self.classifier.description),
+        }
+
+
+def load(path: PathLike | None = None) -> Model:
+    """The embedded model, or the one saved at `path`."""
+    return Model(load_classifier(model_path(path)))
+
+
+def train(
+    corpus: Corpus | PathLike,
+    *,
+    dev: Corpus | PathLike | None = None,
+    recipe: Recipe | PathLike = DEFAULT_RECIPE,
+    scheme: str | None = None,
+) -> Model:
+    """Train a recipe, given by name or as a TOML file, on a corpus.
+
+    Calibration and fusion are tuned on `dev`, or without it on speakers held out of `corpus`.
+    `scheme` takes the place of the recipe's own.
+    """
+    recipe = recipe if isinstance(recipe, Recipe) else read_recipe(recipe)
+    if scheme is not None:
+        recipe = replace(recipe, scheme=get_scheme(scheme).name)
+    corpus, dev = _as_corpus(corpus), None if dev is None else _as_corpus(dev)
+    return Model(fit_classifier(corpus, dev, recipe, Cache.from_environment()))
+
+
+def enroll(model: Model, corpus: Corpus | PathLike) -> Model:
+    """A new model, whose sparse dictionary also holds the corpus. Nothing is retrained."""
+    return Model(enroll_speech(model.classifier, _as_corpus(corpus), Cache.from_environment()))
+
+
+def evaluate(model: Model, corpus: Corpus | PathLike) -> Evaluation:
+    """Score a model, and each of its subsystems, on a labelled corpus."""
+    return evaluate_classifier(model.classifier, _as_corpus(corpus))
+
+
+def _as_corpus(corpus: Corpus | PathLike) -> Corpus:
+    return corpus if isinstance(corpus, Corpus) else read_corpus(corpus)

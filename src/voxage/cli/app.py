@@ -1,0 +1,46 @@
+"""The commands, gathered."""
+
+import io
+import sys
+from typing import Annotated
+
+import typer
+
+from voxage.cli.cache import cache
+from voxage.cli.evaluate import evaluate, info
+from voxage.cli.predict import predict
+from voxage.cli.reproduce import reproduce
+from voxage.cli.train import enroll, recipe, train
+from voxage.version import __version__
+
+app = typer.Typer(
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+    epilog="Exit status: 0 done, 1 some inputs failed (the rest are written), 2 wrong usage.",
+)
+for command in (predict, train, enroll, evaluate, info, recipe, reproduce, cache):
+    app.command()(command)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        print(f"voxage {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _voxage(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Print the version.")
+    ] = False,
+) -> None:
+    """Tell a speaker's age and gender from speech. Try: voxage predict --example"""
+
+
+def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # Any file name can be printed, and CSV's own line ends are left alone.
+        sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace", newline="\n")
+    app(prog_name="voxage")

@@ -1,0 +1,54 @@
+"""Arguments and options that several commands share."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from voxage.analysis.inputs import MEDIA_SUFFIXES
+from voxage.audio import ENCODINGS
+from voxage.errors import UsageError
+from voxage.labels import SchemeName
+
+_HEADERLESS = "Sound with no header"
+
+CorpusArgument = Annotated[
+    Path,
+    Argument(
+        metavar="CORPUS", help="A manifest: a CSV or TSV table of path, speaker, age, gender."
+    ),
+]
+ModelOption = Annotated[
+    Path | None,
+    Option("--model", metavar="MODEL", help="A model file. Without it, the embedded model."),
+]
+ModelOutput = Annotated[
+    Path, Option("--output", "-o", metavar="MODEL", help="The model file to write.")
+]
+DevOption = Annotated[
+    Path | None,
+    Option(
+        metavar="CORPUS",
+        help="Other speakers, to tune calibration and fusion on. Without it, some are held out.",
+    ),
+]
+SchemeOption = Annotated[
+    SchemeName | None, Option(help="Where the age groups part. Without it, the recipe's own.")
+]
+EncodingOption = Annotated[
+    str | None,
+    Option(metavar="NAME", help=f"One of {', '.join(ENCODINGS)}.", rich_help_panel=_HEADERLESS),
+]
+SampleRateOption = Annotated[
+    int | None, Option(metavar="HZ", help="Samples a second.", rich_help_panel=_HEADERLESS)
+]
+ChannelsOption = Annotated[
+    int | None,
+    Option(metavar="N", help="Interleaved channels; 1 if not given.", rich_help_panel=_HEADERLESS),
+]
+
+
+def check_not_media(output: Path) -> None:
+    """`voxage predict -o *.wav` would take a recording for the output."""
+    if output.suffix.lower() in MEDIA_SUFFIXES:
+        raise UsageError(f"{output} is named like a recording. Name another output.")

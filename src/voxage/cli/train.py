@@ -1,0 +1,95 @@
+"""`voxage train`, `enroll` and `recipe`: making models."""
+
+from pathlib import Path
+from typing import Annotated
+
+from msgspec.structs import replace
+from typer import Argument, Option
+
+from voxage import api
+from voxage.audio import ReadOptions
+from voxage.cli.console import log, progress_bars, reporting
+from voxage.cli.options import (
+    ChannelsOption,
+    CorpusArgument,
+    DevOption,
+    EncodingOption,
+    ModelOutput,
+    SampleRateOption,
+    SchemeOption,
+    check_not_media,
+)
+from voxage.corpus import read_corpus
+from voxage.errors import UsageError
+from voxage.files import check_output
+from voxage.model.recipe import BUILT_IN, DEFAULT_RECIPE, read_recipe, recipe_path
+from voxage.model.storage import model_path
+from voxage.report.scores import describe_model
+
+_RECIPES = ", ".join(BUILT_IN)
+
+
+def train(
+    corpus: CorpusArgument,
+    output: ModelOutput,
+    dev: DevOption = None,
+    recipe: Annotated[
+        str, Option(metavar="NAME|FILE.toml", help=f"What to train: {_RECIPES}, or a file.")
+    ] = DEFAULT_RECIPE,
+    scheme: SchemeOption = None,
+    refit: Annotated[
+        bool, Option("--refit", help="After tuning, retrain on the tuning speakers too.")
+    ] = False,
+    encoding: EncodingOption = None,
+    sample_rate: SampleRateOption = None,
+    channels: ChannelsOption = None,
+) -> None:
+    """Train a model on a labelled corpus. An interrupted run resumes from the cache."""
+    with reporting():
+        settings, options = read_recipe(recipe), ReadOptions(sample_rate, encoding, channels)
+        if refit:
+            settings = replace(settings, fusion=replace(settings.fusion, refit=True))
+        training, tuning = read_corpus(corpus, options), dev and read_corpus(dev, options)
+        inputs = [recipe_path(recipe), *training.files(), *(tuning.files() if tuning else [])]
+        check_output(output, inputs)
+        check_not_media(output)
+        with progress_bars():
+            model = api.train(training, dev=tuning, recipe=settings, scheme=scheme)
+        model.save(output)
+        log.info("Wrote %s.", output)
+        print(describe_model(model.info()))
+
+
+def enroll(
+    corpus: CorpusArgument,
+    model: Annotated[
+        Path, Option("--model", metavar="MODEL", help="A model with the sparse subsystem.")
+    ],
+    output: ModelOutput,
+    encoding: EncodingOption = None,
+    sample_rate: SampleRateOption = None,
+    channels: ChannelsOption = None,
+) -> None:
+    """Add labelled speech to a model's sparse dictionary, with no retraining."""
+    with reporting():
+        before, clips = (
+            api.load(model),
+            read_corpus(corpus, ReadOptions(sample_rate, encoding, channels)),
+        )
+        check_output(output, [model_path(model), *clips.files()])
+        check_not_media(output)
+        with progress_bars():
+            after = api.enroll(before, clips)
+        after.save(output)
+        n_before, n_after = (m.info()["provenance"]["enrolled_clips"] for m in (before, after))
+        share = after.info()["subsystems"]["sparse"]
+        message = "Wrote %s. Added %d clips to the dictionary, whose weight in the fusion is %.2f."
+        log.info(message, output, n_after - n_before, share)
+
+
+def recipe(name: Annotated[str, Argument(metavar="NAME", help=f"One of {_RECIPES}.")]) -> None:
+    """Print a built-in recipe, to copy and change."""
+    with reporting():
+        if name not in BUILT_IN:
+            raise UsageError(f"there is no recipe {name!r}. Choose from {_RECIPES}.")
+        print(BUILT_IN[name].read_text(encoding="utf-8"), end="")

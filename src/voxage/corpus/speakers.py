@@ -1,0 +1,83 @@
+"""Keeping speakers apart, and weighing them equally."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+import numpy as np
+
+from voxage.arrays import Bools, Floats, Ints
+from voxage.corpus.clips import Clip, Corpus
+from voxage.errors import CorpusError, UsageError
+
+_MOST_NAMED = 20
+
+
+def check_speakers(corpus: Corpus) -> None:
+    """Refuse a corpus in which a clip has no speaker, or a speaker has two genders."""
+    first_clips: dict[str, Clip] = {}
+    for clip in corpus:
+        if clip.speaker is None:
+            raise CorpusError(
+                f"{corpus.locate(clip)}: it has no `speaker`, which training needs to keep "
+                f"speakers apart. If a clip is its speaker's only one, any unique name will do."
+            )
+        if clip.gender in ("female", "male"):
+            first = first_clips.setdefault(clip.speaker, clip)
+            if first.gender != clip.gender:
+                raise CorpusError(
+                    f"{corpus.locate(clip)}: speaker {clip.speaker!r} is {clip.gender} here but "
+                    f"{first.gender} in row {first.row}. Correct one, or rename a speaker."
+                )
+
+
+def check_apart(training: Corpus, other: Corpus) -> None:
+    """Refuse two corpora that share speakers, and name them."""
+    known = {clip.speaker.casefold() for clip in training if clip.speaker}
+    shared = sorted({c.speaker for c in other if c.speaker and c.speaker.casefold() in known})
+    if shared:
+        more = f" and {len(shared) - _MOST_NAMED} more" if len(shared) > _MOST_NAMED else ""
+        raise UsageError(
+            f"{other.source} shares speakers with {training.source}: "
+            f"{', '.join(shared[:_MOST_NAMED])}{more}. Keep each speaker in one of the two."
+        )
+
+
+def number_speakers(names: Sequence[str]) -> Ints:
+    """A number for each name, in alphabetical order."""
+    return np.unique(np.asarray(names), return_inverse=True)[1]
+
+
+def balanced_weights(labels: Ints, speakers: Ints) -> Floats:
+    """Weights under which classes are equal, and so are a class's speakers. Their mean is 1."""
+    pairs = list(zip(labels.tolist(), speakers.tolist(), strict=True))
+    n_rows = Counter(pairs)
+    n_speakers = Counter(label for label, _ in n_rows)
+    weights: Floats = np.array([1 / (n_rows[pair] * n_speakers[pair[0]]) for pair in pairs])
+    return weights * (len(pairs) / len(n_speakers))
+
+
+def assign_folds(labels: Ints, speakers: Ints, n_folds: int, seed: int) -> Ints:
+    """Each row's fold. A speaker stays in one, and every class is dealt evenly among them."""
+    rng = np.random.default_rng(seed)
+    dealt = np.concatenate([rng.permutation(each) for each in _speakers_by_class(labels, speakers)])
+    fold_of = np.zeros(speakers.max() + 1, np.intp)
+    fold_of[dealt] = np.arange(len(dealt)) % n_folds
+    return fold_of[speakers]
+
+
+def hold_out(labels: Ints, speakers: Ints, share: float, seed: int | None) -> Bools:
+    """Mark the rows of `share` of each class's speakers: at least one, but never the only one.
+
+    With no seed they are the last in alphabetical order, as in Li's section 3.2.
+    """
+    rng, held = np.random.default_rng(seed), []
+    for members in _speakers_by_class(labels, speakers):
+        n_kept = max(1, len(members) - max(1, round(share * len(members))))
+        held.append((members if seed is None else rng.permutation(members))[n_kept:])
+    return np.isin(speakers, np.concatenate(held))
+
+
+def _speakers_by_class(labels: Ints, speakers: Ints) -> list[Ints]:
+    """A speaker recorded at two ages counts in the class of their first row."""
+    distinct, first_rows = np.unique(speakers, return_index=True)
+    return [distinct[labels[first_rows] == label] for label in np.unique(labels)]

@@ -1,0 +1,103 @@
+"""From a recording to its voices: windows, then channels, then speech."""
+
+from collections import defaultdict
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial, reduce
+from typing import Generic, TypeVar
+
+import numpy as np
+import soxr
+
+from voxage.arrays import Bools, Floats
+from voxage.audio import ChannelSplitter, Recording, Track
+from voxage.errors import AudioError
+from voxage.features import speech
+from voxage.features.frames import HOP_S, count_frames
+from voxage.parallel import map_over_cores
+
+WINDOW_S = 20.0
+
+Total = TypeVar("Total")
+
+
+@dataclass(frozen=True)
+class Speech:
+    """One window of one voice, scaled to a peak of 1, and which of its frames are speech."""
+
+    samples: Floats
+    sample_rate: int
+    is_speech: Bools
+
+    @property
+    def speech_s(self) -> float:
+        return HOP_S * int(self.is_speech.sum())
+
+
+@dataclass(frozen=True)
+class HeardVoice(Generic[Total]):
+    """What one voice's windows add up to. `total` is None if it held no speech."""
+
+    channel: int | None
+    speech_s: float
+    total: Total | None
+
+
+def listen(
+    recording: Recording,
+    sample_rate: int,
+    describe: Callable[[Speech], Total],
+    add: Callable[[Total, Total], Total],
+) -> list[HeardVoice[Total]]:
+    """Describe every window that holds speech, and add the descriptions up for each voice.
+
+    Windows are cut by position, and only a few are in memory at a time.
+    """
+    splitter = ChannelSplitter(sample_rate, only=recording.options.channel)
+    windows = recording.windows(sample_rate, WINDOW_S)
+    tracks = (track for window in windows for track in splitter.split(window))
+    totals: dict[int, Total] = {}
+    speech_s: dict[int, float] = defaultdict(float)
+    for heard in map_over_cores(partial(_describe_track, describe, sample_rate), tracks):
+        if heard is not None:
+            channel, seconds, total = heard
+            totals[channel] = add(totals[channel], total) if channel in totals else total
+            speech_s[channel] += seconds
+
+    voices = []
+    for voice in splitter.voices(speech_s):
+        parts = [totals[channel] for channel in voice.channels if channel in totals]
+        seconds = sum(speech_s[channel] for channel in voice.channels)
+        voices.append(HeardVoice(voice.number, seconds, reduce(add, parts) if parts else None))
+    return voices
+
+
+def sole_voice(voices: list[HeardVoice[Total]]) -> Total | None:
+    """The total of the one voice that a labelled clip should hold; None if it has no speech."""
+    speaking = [voice for voice in voices if voice.total is not None]
+    if len(speaking) > 1:
+        raise AudioError(
+            "its channels hold different voices, and its labels can describe only one. "
+            "Say which in a `channel` column."
+        )
+    return speaking[0].total if speaking else None
+
+
+def locate_speech(samples: Floats, sample_rate: int, allowed: Bools | None = None) -> Speech:
+    """Level one window of mono samples, and find the speech in it."""
+    levelled = samples - np.float32(samples.mean(dtype=np.float64))
+    levelled /= np.abs(levelled).max() or 1
+    narrowband = levelled
+    if sample_rate != speech.SAMPLE_RATE:
+        n_samples = len(samples) * speech.SAMPLE_RATE // sample_rate
+        narrowband = soxr.resample(levelled, sample_rate, speech.SAMPLE_RATE)[:n_samples]
+    return Speech(levelled, sample_rate, speech.find_speech(narrowband, allowed))
+
+
+def _describe_track(
+    describe: Callable[[Speech], Total], sample_rate: int, track: Track
+) -> tuple[int, float, Total] | None:
+    if count_frames(len(track.samples), sample_rate) == 0:
+        return None
+    window = locate_speech(track.samples, sample_rate, track.own)
+    return (track.channel, window.speech_s, describe(window)) if window.is_speech.any() else None

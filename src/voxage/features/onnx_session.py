@@ -1,0 +1,28 @@
+"""ONNX Runtime sessions that stay on the thread that calls them."""
+
+from collections.abc import Callable
+
+from voxage.arrays import Floats, NamedArrays
+
+
+def open_network(graph: bytes, weights: NamedArrays | None = None) -> Callable[[Floats], Floats]:
+    """A function that runs a graph of one input and one output. Threads may share it.
+
+    `weights` fill in, by name, the tensors that the graph leaves out.
+    """
+    import onnxruntime  # Slow to import, and not every command listens to sound.
+
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = options.inter_op_num_threads = 1
+    options.log_severity_level = 3  # errors only
+    if weights:
+        values = [onnxruntime.OrtValue.ortvalue_from_numpy(each) for each in weights.values()]
+        options.add_external_initializers(list(weights), values)
+    session = onnxruntime.InferenceSession(graph, options, providers=["CPUExecutionProvider"])
+    name = session.get_inputs()[0].name
+
+    def run(features: Floats) -> Floats:
+        output: Floats = session.run(None, {name: features})[0]
+        return output
+
+    return run

@@ -1,0 +1,1 @@
+"""Recipes, fitting, calibration, fusion, priors, and model files."""

@@ -1,0 +1,160 @@
+"""From corpora to a model: training, tuning on other speakers, and enrolment."""
+
+import logging
+from collections.abc import Sequence
+
+import numpy as np
+from msgspec.structs import replace
+
+from voxage.arrays import Floats, nest, unnest
+from voxage.cache import Cache
+from voxage.corpus import Corpus
+from voxage.corpus.speakers import check_apart, check_speakers, hold_out
+from voxage.errors import CorpusError, UsageError
+from voxage.labels import CLASSES, SCHEMES, Scheme
+from voxage.metrics import Scores, score_tasks, summarise
+from voxage.model.classifier import Classifier, Description, Provenance
+from voxage.model.fusion import Fusion, cross_fit, winners
+from voxage.model.hearing import HeardClip, hear_corpus
+from voxage.model.recipe import Recipe, Subsystems
+from voxage.model.trainer import Trainer, classes_in, label_clips, make_examples, speakers_of
+from voxage.version import __version__
+
+_FEW_SPEAKERS = 5
+
+log = logging.getLogger(__name__)
+
+
+def fit_classifier(corpus: Corpus, dev: Corpus | None, recipe: Recipe, store: Cache) -> Classifier:
+    """Train the subsystems on `corpus`, then calibrate and fuse them on other speakers."""
+    training, tuning = hear_apart(corpus, dev, recipe, store)
+    trainer, subsystems = Trainer(recipe, training, store), recipe.subsystems.chosen()
+    trials = trainer.trials(subsystems, tuning)
+    fusion = Fusion.fit(trials.subset(trials.labels >= 0), recipe.fusion.method)
+    unheard = cross_fit(trials, recipe.fusion.method, recipe.seed)
+    tuning_scores = {
+        name: summarise(score_clips(trainer, tuning, unheard[:, i]))
+        for i, name in enumerate(["overall", *subsystems])
+    }
+    if recipe.fusion.refit:
+        trainer = Trainer(recipe, [*training, *tuning], store, trainer.classes)
+
+    arrays = nest("ubm", trainer.ubm.to_arrays()) | nest("fusion", fusion.to_arrays())
+    for name, subsystem in subsystems.items():
+        arrays |= nest(name, trainer.fit(name, subsystem))
+    provenance = Provenance(
+        voxage_version=__version__,
+        clips=sum(bool(each.windows) for each in trainer.clips),
+        speech_hours=round(sum(each.speech_s for each in trainer.clips) / 3600, 3),
+        speakers=_count_speakers(trainer.clips, trainer.scheme),
+        tuning_speakers=len(np.unique(trials.speakers[trials.labels >= 0])),
+        tuning_scores=tuning_scores,
+    )
+    return Classifier(Description(recipe, trainer.classes, provenance), arrays)
+
+
+def hear_apart(
+    corpus: Corpus, dev: Corpus | None, recipe: Recipe, store: Cache
+) -> tuple[list[HeardClip], list[HeardClip]]:
+    """Clips to train on, and clips of other speakers to tune on: `dev`'s, or held out."""
+    scheme = SCHEMES[recipe.scheme]
+    check_speakers(corpus)
+    if dev is not None:
+        check_speakers(dev)
+        check_apart(corpus, dev)
+    training = hear_corpus(corpus, recipe, store)
+    if dev is None:
+        training, tuning = _hold_out_speakers(training, recipe)
+    else:
+        tuning = hear_corpus(dev, recipe, store)
+        _check_no_shared_audio(corpus, training, dev, tuning)
+    _check_classes(corpus, training, scheme)
+    if len(set(classes_in(tuning, scheme)) & set(classes_in(training, scheme))) < 2:
+        raise CorpusError(
+            f"{(dev or corpus).source} has too few speakers to tune on: at least two classes need "
+            f"one speaker to train on and another to tune on."
+        )
+    return training, tuning
+
+
+def score_clips(trainer: Trainer, clips: Sequence[HeardClip], log_posteriors: Floats) -> Scores:
+    """Score the winning classes against the clips' labels."""
+    labels = [(each.clip.age, each.clip.gender) for each in clips]
+    return score_tasks(trainer.scheme, labels, winners(log_posteriors, trainer.classes))
+
+
+def enroll_speech(classifier: Classifier, corpus: Corpus, store: Cache) -> Classifier:
+    """The model with a corpus added to its sparse dictionary. Nothing is retrained."""
+    recipe, sparse = classifier.recipe, classifier.recipe.subsystems.sparse
+    if sparse is None:
+        raise UsageError(
+            "this model has no `sparse` subsystem, and so no dictionary to add speech to. "
+            "Train one with `--recipe li2013`."
+        )
+    clips = hear_corpus(corpus, replace(recipe, subsystems=Subsystems(sparse=sparse)), store)
+    scheme, ubm = SCHEMES[recipe.scheme], classifier.ubm
+    examples = make_examples(clips, scheme, classifier.classes, ubm, lambda _, make: make())
+    if len(examples) == 0:
+        raise CorpusError(f"{corpus.source} has no speech in a class that this model knows.")
+    _report_unsettled(corpus, clips, scheme, classifier.classes, "are not enrolled")
+
+    before = unnest("sparse", classifier.arrays)
+    after = sparse.enroll(before, examples)
+    provenance = classifier.description.provenance
+    n_enrolled = provenance.enrolled_clips + len(after["labels"]) - len(before["labels"])
+    description = replace(
+        classifier.description, provenance=replace(provenance, enrolled_clips=n_enrolled)
+    )
+    return Classifier(description, classifier.arrays | nest("sparse", after))
+
+
+def _hold_out_speakers(
+    clips: list[HeardClip], recipe: Recipe
+) -> tuple[list[HeardClip], list[HeardClip]]:
+    labels, speakers = label_clips(clips, SCHEMES[recipe.scheme], CLASSES), speakers_of(clips)
+    if not (usable := labels >= 0).any():
+        return clips, []
+    is_held = hold_out(labels[usable], speakers[usable], recipe.fusion.held_out_share, recipe.seed)
+    is_held = np.isin(speakers, speakers[usable][is_held])
+    training = [each for each, held in zip(clips, is_held, strict=True) if not held]
+    return training, [each for each, held in zip(clips, is_held, strict=True) if held]
+
+
+def _check_no_shared_audio(
+    corpus: Corpus, training: list[HeardClip], dev: Corpus, tuning: list[HeardClip]
+) -> None:
+    known = {each.windows[0].key: each.clip for each in training if each.windows}
+    for each in tuning:
+        if each.windows and (twin := known.get(each.windows[0].key)):
+            raise UsageError(
+                f"{dev.locate(each.clip)} is the same recording as {corpus.locate(twin)}, "
+                f"under another speaker's name. Keep each speaker in one of the two."
+            )
+
+
+def _check_classes(corpus: Corpus, clips: list[HeardClip], scheme: Scheme) -> None:
+    speakers = _count_speakers(clips, scheme)
+    if len(speakers) < 2:
+        raise CorpusError(
+            f"{corpus.source} has speech in {len(speakers)} of the classes, and training needs "
+            f"two. A clip needs an `age` inside one group ({scheme.describe()}) and a `gender`."
+        )
+    _report_unsettled(corpus, clips, scheme, CLASSES, "train only the background model")
+    if missing := [label for label in CLASSES if label not in speakers]:
+        log.warning("No speaker is in %s, which the model will never predict.", ", ".join(missing))
+    if few := [f"{label} ({n})" for label, n in speakers.items() if n < _FEW_SPEAKERS]:
+        log.warning("Few training speakers make these classes unreliable: %s.", ", ".join(few))
+
+
+def _report_unsettled(
+    corpus: Corpus, clips: list[HeardClip], scheme: Scheme, classes: Sequence[str], fate: str
+) -> None:
+    spoken = [each for each in clips if each.windows]
+    if n_unsettled := int((label_clips(spoken, scheme, classes) < 0).sum()):
+        message = "%s: the labels of %d clips settle none of the model's classes, so they %s."
+        log.warning(message, corpus.source, n_unsettled, fate)
+
+
+def _count_speakers(clips: Sequence[HeardClip], scheme: Scheme) -> dict[str, int]:
+    labels, speakers = label_clips(clips, scheme, CLASSES), speakers_of(clips)
+    return {CLASSES[i]: len(np.unique(speakers[labels == i])) for i in np.unique(labels) if i >= 0}

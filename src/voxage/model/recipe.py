@@ -1,0 +1,99 @@
+"""Recipes: the TOML files that say what to train."""
+
+import re
+import tomllib
+from pathlib import Path
+from typing import Annotated, Literal
+
+import msgspec
+from msgspec import Meta
+from msgspec.structs import asdict
+
+from voxage.errors import RecipeError
+from voxage.features.extraction import FeatureName
+from voxage.features.mfcc import MfccSettings
+from voxage.files import PathLike
+from voxage.gmm.em import UbmSettings
+from voxage.labels import SchemeName
+from voxage.settings import Settings, Share
+from voxage.subsystems.base import Subsystem
+from voxage.subsystems.functionals_svm import FunctionalsSvm
+from voxage.subsystems.gmm_ubm import GmmUbm
+from voxage.subsystems.mean_svm import MeanSvm
+from voxage.subsystems.mllr_svm import MllrSvm
+from voxage.subsystems.prosody_svm import ProsodySvm
+from voxage.subsystems.sparse import SparseRepresentation
+from voxage.subsystems.supervector_svm import SupervectorSvm
+from voxage.subsystems.uwpp_svm import UwppSvm
+
+BUILT_IN = {path.stem: path for path in sorted(Path(__file__).with_name("recipes").glob("*.toml"))}
+DEFAULT_RECIPE = "li2013"
+
+FusionMethod = Literal["weighted_sum", "logistic"]
+
+
+class Subsystems(Settings, frozen=True, omit_defaults=True):
+    """A recipe uses the subsystems whose tables it has. The first seven are Li's, in order."""
+
+    gmm: GmmUbm | None = None
+    mean_svm: MeanSvm | None = None
+    functionals_svm: FunctionalsSvm | None = None
+    uwpp_svm: UwppSvm | None = None
+    sparse: SparseRepresentation | None = None
+    mllr_svm: MllrSvm | None = None
+    prosody_svm: ProsodySvm | None = None
+    supervector_svm: SupervectorSvm | None = None
+
+    def chosen(self) -> dict[str, Subsystem]:
+        return {name: each for name, each in asdict(self).items() if each is not None}
+
+
+class FusionSettings(Settings, frozen=True):
+    method: FusionMethod = "weighted_sum"
+    held_out_share: Share = 0.25  # of each class's speakers, when there is no development corpus
+    refit: bool = False  # then retrain on every speaker, with calibration and fusion frozen
+
+
+class Recipe(Settings, frozen=True):
+    subsystems: Subsystems
+    scheme: SchemeName = "li2013"
+    sample_rate: Literal[8000, 16000] = 8000
+    seed: Annotated[int, Meta(ge=0, lt=2**32)] = 0
+    mfcc: MfccSettings = MfccSettings()
+    ubm: UbmSettings = UbmSettings()
+    fusion: FusionSettings = FusionSettings()
+
+    def __post_init__(self) -> None:
+        if not self.subsystems.chosen():
+            raise ValueError("it names no subsystem. Add a table such as `[subsystems.gmm]`")
+        if self.mfcc.high_hz > self.sample_rate / 2:
+            raise ValueError(f"`mfcc.high_hz` cannot exceed {self.sample_rate // 2} at this rate")
+        if self.subsystems.mllr_svm is not None and self.ubm.covariance == "full":
+            raise ValueError('`mllr_svm` needs `covariance = "diagonal"` under `[ubm]`')
+
+    @property
+    def features(self) -> frozenset[FeatureName]:
+        return frozenset(each.feature for each in self.subsystems.chosen().values())
+
+
+def recipe_path(name_or_path: PathLike) -> Path:
+    """The file of a built-in recipe, or the path as it was given."""
+    return BUILT_IN.get(str(name_or_path), Path(name_or_path))
+
+
+def read_recipe(name_or_path: PathLike) -> Recipe:
+    """A built-in recipe by its name, or a TOML file."""
+    try:
+        text = recipe_path(name_or_path).read_text(encoding="utf-8-sig")
+        return msgspec.convert(tomllib.loads(text), Recipe)
+    except OSError as error:
+        raise RecipeError(
+            f"the recipe {name_or_path} cannot be read: {error.strerror}. "
+            f"Name a TOML file, or one of {', '.join(BUILT_IN)}."
+        ) from None
+    except (UnicodeDecodeError, tomllib.TOMLDecodeError) as error:
+        raise RecipeError(f"the recipe {name_or_path} is not TOML: {error}.") from None
+    except msgspec.ValidationError as error:
+        cause = str(error).replace("Object contains unknown field", "there is no key")
+        cause = re.sub(r" - at `\$\.(.*)`", r", at `\1`", cause).replace("Object missing", "no")
+        raise RecipeError(f"the recipe {name_or_path} is refused: {cause}.") from None

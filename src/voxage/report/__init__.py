@@ -1,0 +1,1 @@
+"""Records and scores as text, for people and for programs."""

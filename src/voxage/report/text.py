@@ -1,0 +1,30 @@
+"""Plain tables, and users' text made safe to show."""
+
+from collections.abc import Sequence
+
+from rich.cells import cell_len
+
+
+def printable(text: str) -> str:
+    """Text with its control characters spelled out, so that a file name cannot drive a terminal."""
+    if text.isprintable():
+        return text
+    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
+
+
+def pad_row(cells: Sequence[str], widths: Sequence[int]) -> list[str]:
+    return [
+        cell + " " * (width - cell_len(cell)) for cell, width in zip(cells, widths, strict=True)
+    ]
+
+
+def markdown_table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
+    """A table that reads well in a terminal and can be pasted into a document."""
+    cells = [[printable(cell).replace("|", "\\|") for cell in row] for row in (header, *rows)]
+    widths = [max(3, *map(cell_len, column)) for column in zip(*cells, strict=True)]
+    cells.insert(1, ["-" * width for width in widths])
+    return "\n".join(f"| {' | '.join(pad_row(row, widths))} |" for row in cells)
+
+
+def number(value: float | None) -> str:
+    return "-" if value is None else f"{value:.1f}"

@@ -1,0 +1,19 @@
+"""An SVM on 450 utterance functionals (Li section 3.3)."""
+
+from collections.abc import Callable
+from typing import ClassVar
+
+from voxage.arrays import Floats
+from voxage.features.extraction import FeatureName
+from voxage.gmm.mixture import Mixture
+from voxage.subsystems.svm import Scaling
+from voxage.subsystems.utterance import Utterance
+from voxage.subsystems.vector_svm import VectorSvm
+
+
+class FunctionalsSvm(VectorSvm, frozen=True):
+    feature: ClassVar[FeatureName] = "functionals"
+    scaling: ClassVar[Scaling] = "standardise"
+
+    def vectoriser(self, ubm: Mixture) -> Callable[[Utterance], Floats]:
+        return lambda utterance: utterance.rows("functionals").mean(axis=0)

@@ -1,0 +1,49 @@
+"""MLLR matrix supervectors, reduced by LDA, then an SVM (Li section 3.6)."""
+
+import warnings
+from collections.abc import Sequence
+from typing import ClassVar
+
+import numpy as np
+
+from voxage.arrays import Floats, NamedArrays
+from voxage.errors import CorpusError
+from voxage.features.extraction import FeatureName
+from voxage.gmm.mixture import Mixture
+from voxage.gmm.mllr import Mllr
+from voxage.settings import Positive, Share
+from voxage.subsystems.base import Examples, Scorer, Subsystem, stack_vectors
+from voxage.subsystems.svm import Svm, fit_svm
+from voxage.subsystems.utterance import Utterance
+
+
+class MllrSvm(Subsystem, frozen=True):
+    feature: ClassVar[FeatureName] = "mfcc"
+
+    prior_frames: Positive = 1000.0  # how hard the matrix is pulled towards the identity
+    lda_shrinkage: Share = 0.7
+    cost: Positive = 0.1
+
+    def fit(self, examples: Examples, ubm: Mixture, seed: int) -> NamedArrays:
+        from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
+
+        if len(examples) <= examples.n_classes:
+            raise CorpusError("its LDA needs more training clips than classes.")
+        vectors = _supervectors(Mllr(ubm, self.prior_frames), examples.utterances)
+        lda = LinearDiscriminantAnalysis(solver="eigen", shrinkage=self.lda_shrinkage)
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Only one sample available")  # in a class
+            lda.fit(vectors, examples.labels)
+        projection = lda.scalings_[:, : examples.n_classes - 1].astype(np.float32)
+        reduced = vectors @ projection
+        svm = fit_svm(reduced, examples.labels, examples.speakers, cost=self.cost, seed=seed)
+        return svm | {"projection": projection}
+
+    def scorer(self, arrays: NamedArrays, ubm: Mixture) -> Scorer:
+        mllr, svm, projection = Mllr(ubm, self.prior_frames), Svm(arrays), arrays["projection"]
+        return lambda batch: np.log(svm.posteriors(_supervectors(mllr, batch) @ projection))
+
+
+def _supervectors(mllr: Mllr, utterances: Sequence[Utterance]) -> Floats:
+    """Each utterance's matrix, column after column."""
+    return stack_vectors(lambda each: mllr.transform(each.statistics()).ravel("F"), utterances)

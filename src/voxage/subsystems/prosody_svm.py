@@ -1,0 +1,57 @@
+"""An SVM on the contours of single syllables (Li section 3.7)."""
+
+from collections.abc import Sequence
+from typing import Annotated, ClassVar, Literal
+
+import numpy as np
+from msgspec import Meta
+
+from voxage.arrays import Floats, Ints, NamedArrays
+from voxage.errors import CorpusError
+from voxage.features.extraction import FeatureName
+from voxage.gmm.mixture import Mixture
+from voxage.settings import Positive
+from voxage.subsystems.base import Examples, Scorer, Subsystem
+from voxage.subsystems.svm import Svm, fit_svm
+from voxage.subsystems.utterance import Utterance
+
+Contour = Literal["pitch", "duration", "energy", "harmonics", "formants"]
+CONTOURS: tuple[Contour, ...] = ("pitch", "duration", "energy", "harmonics", "formants")
+
+
+class ProsodySvm(Subsystem, frozen=True):
+    """An utterance's probabilities are the mean of its units'. With no unit, it abstains."""
+
+    feature: ClassVar[FeatureName] = "prosody"
+
+    contours: Annotated[tuple[Contour, ...], Meta(min_length=1)] = CONTOURS
+    cost: Positive = 0.1
+
+    def fit(self, examples: Examples, ubm: Mixture, seed: int) -> NamedArrays:
+        units = [each.rows("prosody") for each in examples.utterances]
+        n_units = [len(each) for each in units]
+        labels, speakers = examples.labels.repeat(n_units), examples.speakers.repeat(n_units)
+        if len(np.unique(labels)) < examples.n_classes:
+            raise CorpusError("it needs a voiced syllable in every class.")
+        vectors = np.concatenate(units).take(self._columns(), axis=1)
+        return fit_svm(vectors, labels, speakers, cost=self.cost, seed=seed, scaling="range")
+
+    def scorer(self, arrays: NamedArrays, ubm: Mixture) -> Scorer:
+        svm, columns = Svm(arrays), self._columns()
+
+        def score_one(units: Floats) -> Floats:
+            posteriors = svm.posteriors(units[:, columns])
+            if len(units) == 0:
+                return np.full(posteriors.shape[1], np.nan)
+            scores: Floats = np.log(posteriors.mean(axis=0))
+            return scores
+
+        def score(utterances: Sequence[Utterance]) -> Floats:
+            return np.array([score_one(each.rows("prosody")) for each in utterances])
+
+        return score
+
+    def _columns(self) -> Ints:
+        from voxage.features.prosody import PROSODY_COLUMNS  # it loads Numba
+
+        return np.unique(np.r_[tuple(PROSODY_COLUMNS[name] for name in self.contours)])
