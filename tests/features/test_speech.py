@@ -114,6 +114,15 @@ def test_no_steady_tone_is_speech():
         assert not find_speech(np.pad(tone, RATE).astype(np.float32)).any(), hz
 
 
+def test_digital_silence_between_clicks_is_not_speech():
+    rng = np.random.default_rng(13)
+    for _ in range(100):
+        sound = np.zeros(4 * RATE, np.float32)
+        sound[rng.integers(len(sound), size=rng.integers(2, 12))] = 1
+        ring = rng.standard_normal(200) * np.exp(-np.arange(200) / rng.uniform(0.3, 8))
+        assert not find_speech(signal.fftconvolve(sound, ring).astype(np.float32)).any()
+
+
 @pytest.mark.parametrize("n_samples", [0, 1, 79, 80, 161, 400, 1000])
 def test_a_tiny_window_has_one_false_for_each_frame(n_samples):
     speech = find_speech(noise(0)[:n_samples])

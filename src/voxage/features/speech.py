@@ -23,7 +23,7 @@ FRAMES_PER_STEP = 4  # The network takes, and scores, this many frames at a time
 
 # A window holds speech when the log-odds average SURE_LOG_ODDS over SURE_FRAMES in a row.
 SURE_FRAMES = 16
-SURE_LOG_ODDS = 3.0
+SURE_LOG_ODDS = 4.0
 # In such a window, a run of frames with positive log-odds is speech if it is this long and high.
 _MIN_RUN_FRAMES = 5
 _RUN_LOG_ODDS = 1.5
@@ -32,6 +32,7 @@ _N_FFT = 256
 _LEVEL_FRAMES = 128  # A frame's level is measured against the loudest of the last so many.
 _SHAPE_FLOOR = 1e-6
 _LEVEL_FLOOR = 1e-7
+_LOG_OFFSET, _LOG_SCALE = 7, 4
 _SESSION_LOCK = Lock()
 
 
@@ -64,7 +65,7 @@ def speech_log_odds(samples: Floats) -> Floats:
     with _SESSION_LOCK:
         session = _session()
     log_odds: Floats = session.run(None, {"features": padded})[0]
-    return log_odds[0, :n_frames]
+    return discount_silence(log_odds[0, :n_frames], features)
 
 
 def detector_features(samples: Floats) -> Floats:
@@ -84,9 +85,15 @@ def detector_features(samples: Floats) -> Floats:
     features += _SHAPE_FLOOR
     features[:, -1] = power / peak + _LEVEL_FLOOR
     np.log(features, out=features)
-    features += 7
-    features /= 4
+    features += _LOG_OFFSET
+    features /= _LOG_SCALE
     return features
+
+
+def discount_silence(log_odds: Floats, features: Floats) -> Floats:
+    """Score frames at the level floor at most 0: between clicks, the network can imagine speech."""
+    silent = features[:, -1] * _LOG_SCALE - _LOG_OFFSET < np.log(1.1 * _LEVEL_FLOOR)
+    return np.where(silent, np.minimum(log_odds, 0), log_odds)
 
 
 def decide(log_odds: Floats, allowed: Bools | None = None) -> Bools:

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import torch
 
+from voxage.corpus import read_corpus
 from voxage.training.speech_detector.fit import fit
 from voxage.training.speech_detector.network import export
 from voxage.training.speech_detector.shards import load_shards
@@ -20,9 +21,9 @@ def main() -> None:
     torch.set_num_threads(1)  # More threads would add in another order, and give other weights.
     _claim_work_folder(args)
     files = SourceFiles(
-        _listed(args.speech), _listed(args.noise), _by_name(args.music), _by_name(args.effects)
+        _speech(args.speech), _listed(args.noise), _by_name(args.music), _by_name(args.effects)
     )
-    training, held_out = hold_out(files, _listed(args.dev))
+    training, held_out = hold_out(files, _speech(args.dev))
     logging.info("Decoding and synthesising sounds")
     sources = load_sources(training, args.soundfont, args.work / "train", seed=args.seed)
     shards = load_shards(sources, args.work, args.shards, seed=args.seed)
@@ -35,15 +36,15 @@ def main() -> None:
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(f"python -m {__package__}", description=__doc__)
     add = parser.add_argument
-    add("--speech", type=Path, required=True, help="manifest of speech to train on")
+    add("--speech", type=Path, required=True, help="manifest of speech, one clip a file")
     add("--dev", type=Path, required=True, help="manifest of speech to choose thresholds with")
     add("--noise", type=Path, required=True, help="table whose `path` column lists other sounds")
     add("--music", type=Path, required=True, nargs="+", help="tracks with no voices")
     add("--effects", type=Path, required=True, nargs="+", help="short sounds and loops")
     add("--soundfont", type=Path, required=True, help="General MIDI soundfont for FluidSynth")
     add("--work", type=Path, required=True, help="folder for examples and checkpoints")
-    add("--shards", type=int, default=48, help="how many sets of 2,000 examples to mix")
-    add("--steps", type=int, default=22000, help="how many batches to train on")
+    add("--shards", type=int, default=40, help="how many sets of 2,000 examples to mix")
+    add("--steps", type=int, default=20000, help="how many batches to train on")
     add("--seed", type=int, default=0)
     add("-o", "--output", type=Path, required=True, help="the ONNX file to write")
     return parser
@@ -58,6 +59,10 @@ def _claim_work_folder(args: argparse.Namespace) -> None:
     for part in ("train", "dev"):
         (args.work / part).mkdir(parents=True, exist_ok=True)
     note.write_text(inputs)
+
+
+def _speech(manifest: Path) -> list[Path]:
+    return [clip.path for clip in read_corpus(manifest)]
 
 
 def _listed(table: Path) -> list[Path]:

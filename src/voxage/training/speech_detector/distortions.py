@@ -53,14 +53,14 @@ def colour(rng: Generator, sound: Floats, *, reverb_chance: float) -> Floats:
 
 def transmit(rng: Generator, sound: Floats) -> Floats:
     """Perhaps overload a sound, store it coarsely, or send it down a telephone line."""
-    sound = sound / (np.abs(sound).max() + 1e-12)
+    sound = sound / (float(np.abs(sound).max()) + 1e-12)
     if rng.random() < 0.08:
         sound = np.clip(sound * log_uniform(rng, 1.5, 8), -1, 1)
     sound = sound * log_uniform(rng, 0.03, 0.9)
     if rng.random() < 0.25:
         return through_telephone(sound, SAMPLE_RATE, str(rng.choice(_CODECS)))
     if rng.random() < 0.5:
-        return np.round(sound * int(rng.choice([2**9, 2**12, 2**15, 2**15])))
+        sound = np.round(sound * int(rng.choice([2**9, 2**12, 2**15, 2**15])))
     return sound
 
 

@@ -107,7 +107,7 @@ def _background(rng: Generator, sources: Sources) -> Floats:
     if rng.random() < 0.75:
         clip = change_speed(clip, log_uniform(rng, 0.75, 1.35))
     if len(clip) < N_SAMPLES and rng.random() < 0.6:
-        clip = np.resize(np.pad(clip, (0, rng.integers(SAMPLE_RATE // 2))), N_SAMPLES)
+        clip = np.resize(np.pad(clip, (0, int(rng.integers(SAMPLE_RATE // 2)))), N_SAMPLES)
     spare = len(clip) - N_SAMPLES
     start = int(rng.integers(min(spare, 0), max(spare, 0) + 1))
     sound = colour(rng, _cut(clip, start, N_SAMPLES), reverb_chance=0.2)

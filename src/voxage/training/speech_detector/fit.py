@@ -18,35 +18,36 @@ _STEPS_PER_ROUND = 250
 _PEAK_RATE = 4e-3
 _CLIP_WEIGHT = 0.3
 _CLIP_LOG_ODDS = 3.0  # Where the clip loss puts the boundary between speech and the rest.
-_HARD_BOOST = 8  # How much more often a sound that was taken for speech comes back.
+# How much more often an example comes back after a mistake. Some missed "speech" is mislabelled.
+_FALSE_ALARM_BOOST, _MISS_BOOST = 8, 3
 
 
 def fit(shards: list[Shard], n_steps: int, checkpoint: Path, *, seed: int) -> Detector:
     torch.manual_seed(seed)
     detector = Detector()
     optimiser = torch.optim.AdamW(detector.parameters(), weight_decay=0.05, fused=True)
-    done, alarms = 0, torch.zeros(len(shards) * SHARD_SIZE)
+    done, difficulty = 0, torch.zeros(len(shards) * SHARD_SIZE)
     if checkpoint.exists():
         state = torch.load(checkpoint, weights_only=True)
         detector.load_state_dict(state["detector"])
         optimiser.load_state_dict(state["optimiser"])
-        done, alarms = state["done"], state["alarms"]
+        done, difficulty = state["done"], state["difficulty"]
     for first in range(done, n_steps, _STEPS_PER_ROUND):
         steps = range(first, min(first + _STEPS_PER_ROUND, n_steps))
         rng, losses = np.random.default_rng([seed, 3, first]), []
-        for step, rows in zip(steps, _draw_batches(rng, alarms, len(steps)), strict=True):
+        for step, rows in zip(steps, _draw_batches(rng, difficulty, len(steps)), strict=True):
             optimiser.param_groups[0]["lr"] = _PEAK_RATE * min((step + 1) / 200, 1 - step / n_steps)
-            loss, alarms[rows] = _learn(detector, optimiser, *_batch(rng, shards, rows))
+            loss, difficulty[rows] = _learn(detector, optimiser, *_batch(rng, shards, rows))
             losses.append(loss)
         logging.info("Step %d of %d: loss %.4f", steps.stop, n_steps, np.mean(losses))
         state = {"detector": detector.state_dict(), "optimiser": optimiser.state_dict()}
         with written_whole(checkpoint) as file:
-            torch.save({**state, "done": steps.stop, "alarms": alarms}, file)
+            torch.save({**state, "done": steps.stop, "difficulty": difficulty}, file)
     return detector
 
 
-def _draw_batches(rng: np.random.Generator, alarms: Tensor, n_batches: int) -> list[list[int]]:
-    weights = 1 + _HARD_BOOST * alarms.double().numpy()
+def _draw_batches(rng: np.random.Generator, difficulty: Tensor, n_batches: int) -> list[list[int]]:
+    weights = 1 + difficulty.double().numpy()
     rows = rng.choice(len(weights), (n_batches, _BATCH_SIZE), p=weights / weights.sum())
     return list(rows.tolist())
 
@@ -66,7 +67,7 @@ def _batch(rng: np.random.Generator, shards: list[Shard], rows: list[int]) -> tu
 def _learn(
     detector: Detector, optimiser: torch.optim.Optimizer, features: Tensor, labels: Tensor
 ) -> tuple[float, Tensor]:
-    """Take one step. Returns the loss, and how near each example came to a false alarm (0 to 1)."""
+    """Take one step. Returns the loss, and each example's extra chance of being drawn again."""
     with torch.autocast("cpu", torch.bfloat16):
         log_odds = detector(features).float()
     # One confident stretch anywhere makes a window speech, so the worst one has a loss of its own.
@@ -81,4 +82,7 @@ def _learn(
     torch.autograd.backward(loss)
     torch.nn.utils.clip_grad_norm_(detector.parameters(), 1)
     optimiser.step()
-    return loss.item(), silent * torch.sigmoid(confidence.detach() - 1)
+    # Near misses count too: the boosts set in before the boundary.
+    margin = confidence.detach() - _CLIP_LOG_ODDS
+    false_alarms, misses = silent * torch.sigmoid(2 + margin), spoken * torch.sigmoid(1 - margin)
+    return loss.item(), _FALSE_ALARM_BOOST * false_alarms + _MISS_BOOST * misses

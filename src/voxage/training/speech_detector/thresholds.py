@@ -4,7 +4,7 @@ import numpy as np
 import torch
 
 from voxage.arrays import Floats
-from voxage.features.speech import FRAMES_PER_STEP, confidence, detector_features
+from voxage.features.speech import FRAMES_PER_STEP, confidence, detector_features, discount_silence
 from voxage.training.speech_detector.network import Detector
 from voxage.training.speech_detector.sources import Sources
 
@@ -23,7 +23,9 @@ def threshold_table(detector: Detector, held_out: Sources) -> str:
 
 @torch.no_grad()
 def _confidence(detector: Detector, clip: Floats) -> float:
-    features = torch.from_numpy(detector_features(clip))
+    features = detector_features(clip)
     if len(features) < FRAMES_PER_STEP:
         return -np.inf
-    return confidence(detector.eval()(features[None])[0].numpy())
+    log_odds = detector.eval()(torch.from_numpy(features)[None])[0].numpy()
+    n_frames = min(len(log_odds), len(features))
+    return confidence(discount_silence(log_odds[:n_frames], features[:n_frames]))
