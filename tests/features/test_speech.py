@@ -11,16 +11,18 @@ from scipy import signal
 
 from voxage.audio import TELEPHONE_CODECS, Recording, through_telephone
 from voxage.features.frames import count_frames
-from voxage.features.speech import SAMPLE_RATE as RATE
 from voxage.features.speech import (
+    LIKELY_LOG_ODDS,
     SURE_FRAMES,
     SURE_LOG_ODDS,
-    decide,
     detector_features,
     find_runs,
     find_speech,
+    holds_speech,
     speech_log_odds,
+    speech_runs,
 )
+from voxage.features.speech import SAMPLE_RATE as RATE
 from voxage.training.speech_detector.labels import label_by_energy
 
 DATA = Path(__file__).parents[1] / "data"
@@ -199,14 +201,30 @@ def test_scraps_of_allowed_frames_do_not_add_up_to_speech(voice):
     assert not find_speech(voice, np.arange(len(voice) // HOP) % 20 < 10).any()
 
 
-def test_doubtful_runs_count_only_beside_a_sure_one():
+def test_brief_and_faint_runs_are_dropped():
     log_odds = np.full(200, -4.0)
-    log_odds[10:50] = SURE_LOG_ODDS - 0.1
-    log_odds[60:63] = 9  # too short
-    log_odds[80:120] = 0.3  # too weak
-    assert not decide(log_odds).any()
-    log_odds[150 : 150 + SURE_FRAMES] = SURE_LOG_ODDS + 0.1
-    assert find_runs(decide(log_odds)).tolist() == [[10, 50], [150, 150 + SURE_FRAMES]]
+    log_odds[10:50], log_odds[30] = 0.3, 2
+    log_odds[60:63] = 9
+    log_odds[80:120] = 0.3
+    assert find_runs(speech_runs(log_odds)).tolist() == [[10, 50]]
+
+
+@pytest.mark.parametrize(
+    ("score", "rival", "expected"),
+    [
+        (LIKELY_LOG_ODDS - 0.1, "absent", False),
+        (LIKELY_LOG_ODDS + 0.1, "absent", True),
+        (LIKELY_LOG_ODDS + 0.1, "masked", True),
+        (SURE_LOG_ODDS - 0.1, "heard", False),
+        (SURE_LOG_ODDS + 0.1, "heard", True),
+    ],
+)
+def test_merely_likely_speech_must_be_the_only_loud_sound(score, rival, expected):
+    levels, log_odds, allowed = np.ones(300, np.float32), np.full(300, -4.0), np.ones(300, bool)
+    levels[50 : 50 + SURE_FRAMES], log_odds[50 : 50 + SURE_FRAMES] = 20, score
+    levels[200:240] = 1 if rival == "absent" else 20
+    allowed[195:245] = rival != "masked"
+    assert holds_speech(noise(1, 0, 300 * HOP) * levels.repeat(HOP), log_odds, allowed) == expected
 
 
 def test_a_score_depends_only_on_nearby_sound(voice):

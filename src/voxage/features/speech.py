@@ -21,10 +21,12 @@ SAMPLE_RATE = 8000
 N_BANDS = 64
 FRAMES_PER_STEP = 4  # The network takes, and scores, this many frames at a time.
 
-# A window holds speech when the log-odds average SURE_LOG_ODDS over SURE_FRAMES in a row.
+# A window is judged by its best mean log-odds over this many frames in a row.
 SURE_FRAMES = 16
-SURE_LOG_ODDS = 4.0
-# In such a window, a run of frames with positive log-odds is speech if it is this long and high.
+SURE_LOG_ODDS = 8.0
+LIKELY_LOG_ODDS = 4.0
+_LIKELY_SHARE = 0.9  # Of the foreground's energy, which merely likely speech must account for.
+# In a window with speech, a run of positive log-odds is speech if it is this long and high.
 _MIN_RUN_FRAMES = 5
 _RUN_LOG_ODDS = 1.5
 
@@ -49,9 +51,13 @@ def find_speech(samples: Floats, allowed: Bools | None = None) -> Bools:
     Returns
     -------
     ndarray of shape (n_frames,)
-        True for speech, with pauses left out. All False unless some of it is surely speech.
+        True for speech, with pauses left out. All False unless `holds_speech` agrees.
     """
-    return decide(speech_log_odds(samples), allowed)
+    log_odds = speech_log_odds(samples)
+    if allowed is None:
+        allowed = np.ones(len(log_odds), bool)
+    log_odds = np.where(allowed, log_odds, -np.inf)
+    return speech_runs(log_odds) & holds_speech(samples, log_odds, allowed)
 
 
 def speech_log_odds(samples: Floats) -> Floats:
@@ -96,13 +102,23 @@ def discount_silence(log_odds: Floats, features: Floats) -> Floats:
     return np.where(silent, np.minimum(log_odds, 0), log_odds)
 
 
-def decide(log_odds: Floats, allowed: Bools | None = None) -> Bools:
-    """Turn a window's frame scores into speech frames."""
+def holds_speech(samples: Floats, log_odds: Floats, allowed: Bools) -> bool:
+    """Whether a window has a stretch that is surely speech, or a likely one and little else.
+
+    A lone word often scores no higher than the best moment of a long cry or a tune. But the word is
+    all that stands out from the background, and that moment is not.
+    """
+    best = confidence(log_odds)
+    if best < LIKELY_LOG_ODDS or best >= SURE_LOG_ODDS:
+        return best >= SURE_LOG_ODDS
+    power = frame_signal(samples, SAMPLE_RATE, 0.025).var(axis=1, dtype=np.float64)[allowed]
+    foreground = np.maximum(power - 2 * np.quantile(power, 0.2), 0)
+    return bool(foreground[log_odds[allowed] > 0].sum() > _LIKELY_SHARE * foreground.sum())
+
+
+def speech_runs(log_odds: Floats) -> Bools:
+    """The runs of positive scores that are neither brief nor faint."""
     speech = np.zeros(len(log_odds), bool)
-    if allowed is not None:
-        log_odds = np.where(allowed, log_odds, -np.inf)
-    if confidence(log_odds) < SURE_LOG_ODDS:
-        return speech
     for start, end in find_runs(log_odds > 0):
         if end - start >= _MIN_RUN_FRAMES and log_odds[start:end].max() >= _RUN_LOG_ODDS:
             speech[start:end] = True

@@ -21,7 +21,7 @@ def main() -> None:
     torch.set_num_threads(1)  # More threads would add in another order, and give other weights.
     _claim_work_folder(args)
     files = SourceFiles(
-        _speech(args.speech), _listed(args.noise), _by_name(args.music), _by_name(args.effects)
+        _speech(args.speech), _noises(args.noise), _by_name(args.music), _by_name(args.effects)
     )
     training, held_out = hold_out(files, _speech(args.dev))
     logging.info("Decoding and synthesising sounds")
@@ -38,13 +38,13 @@ def _parser() -> argparse.ArgumentParser:
     add = parser.add_argument
     add("--speech", type=Path, required=True, help="manifest of speech, one clip a file")
     add("--dev", type=Path, required=True, help="manifest of speech to choose thresholds with")
-    add("--noise", type=Path, required=True, help="table whose `path` column lists other sounds")
+    add("--noise", type=Path, required=True, help="table of other sounds: `path` and `sound`")
     add("--music", type=Path, required=True, nargs="+", help="tracks with no voices")
     add("--effects", type=Path, required=True, nargs="+", help="short sounds and loops")
     add("--soundfont", type=Path, required=True, help="General MIDI soundfont for FluidSynth")
     add("--work", type=Path, required=True, help="folder for examples and checkpoints")
-    add("--shards", type=int, default=40, help="how many sets of 2,000 examples to mix")
-    add("--steps", type=int, default=20000, help="how many batches to train on")
+    add("--shards", type=int, default=26, help="how many sets of 2,000 examples to mix")
+    add("--steps", type=int, default=9000, help="how many batches to train on")
     add("--seed", type=int, default=0)
     add("-o", "--output", type=Path, required=True, help="the ONNX file to write")
     return parser
@@ -65,9 +65,9 @@ def _speech(manifest: Path) -> list[Path]:
     return [clip.path for clip in read_corpus(manifest)]
 
 
-def _listed(table: Path) -> list[Path]:
+def _noises(table: Path) -> dict[Path, str]:
     with table.open(newline="", encoding="utf-8") as file:
-        return [table.parent / row["path"] for row in csv.DictReader(file)]
+        return {table.parent / row["path"]: row["sound"] for row in csv.DictReader(file)}
 
 
 def _by_name(paths: list[Path]) -> list[Path]:

@@ -22,17 +22,17 @@ def change_speed(sound: Floats, factor: float) -> Floats:
 
 
 def stretch(sound: Floats, factor: float) -> Floats:
-    """Make a sound longer at the same pitch, by overlapping the pieces that match best (WSOLA)."""
+    """Scale a sound's length at the same pitch, by overlapping pieces that match (WSOLA)."""
     hop, reach = 120, 50
     taper = np.hanning(2 * hop + 1)[:-1]
     padded = np.pad(sound, (reach, 4 * hop + reach))
-    longer = np.zeros(int(len(sound) * factor) + 2 * hop, np.float32)
+    stretched = np.zeros(int(len(sound) * factor) + 2 * hop, np.float32)
     taken = reach - hop
-    for start in range(0, len(longer) - 2 * hop, hop):
+    for start in range(0, len(stretched) - 2 * hop, hop):
         near, sequel = int(start / factor), padded[max(taken + hop, 0) :][: 2 * hop]
         taken = near + int(np.correlate(padded[near : near + 2 * (hop + reach)], sequel).argmax())
-        longer[start : start + 2 * hop] += taper * padded[taken : taken + 2 * hop]
-    return longer
+        stretched[start : start + 2 * hop] += taper * padded[taken : taken + 2 * hop]
+    return stretched
 
 
 def colour(rng: Generator, sound: Floats, *, reverb_chance: float) -> Floats:

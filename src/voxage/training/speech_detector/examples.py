@@ -103,7 +103,8 @@ def _voice(rng: Generator, bank: Bank) -> Floats:
 def _background(rng: Generator, sources: Sources) -> Floats:
     """Music or noise of unit power."""
     banks = [sources.noise, sources.music, sources.effects, sources.rendered, sources.synthetic]
-    clip = banks[rng.choice(len(banks), p=[0.24, 0.22, 0.07, 0.29, 0.18])].draw(rng)
+    bank = banks[rng.choice(len(banks), p=[0.36, 0.17, 0.06, 0.23, 0.18])]
+    clip = _vary(rng, bank.draw(rng)) if bank is sources.noise else bank.draw(rng)
     if rng.random() < 0.75:
         clip = change_speed(clip, log_uniform(rng, 0.75, 1.35))
     if len(clip) < N_SAMPLES and rng.random() < 0.6:
@@ -112,6 +113,15 @@ def _background(rng: Generator, sources: Sources) -> Floats:
     start = int(rng.integers(min(spare, 0), max(spare, 0) + 1))
     sound = colour(rng, _cut(clip, start, N_SAMPLES), reverb_chance=0.2)
     return sound / _rms(sound)
+
+
+def _vary(rng: Generator, clip: Floats) -> Floats:
+    """Make a new cry or bark of an old one: there are too few to learn from as they are."""
+    if rng.random() < 0.15:
+        clip = clip[::-1].copy()
+    if rng.random() < 0.4:
+        clip = stretch(clip, log_uniform(rng, 0.6, 1.6))
+    return change_speed(clip, log_uniform(rng, 0.75, 1.2)) if rng.random() < 0.5 else clip
 
 
 def _line_noise(rng: Generator) -> Floats:

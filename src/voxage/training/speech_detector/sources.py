@@ -20,7 +20,7 @@ from voxage.training.speech_detector.storage import written_whole
 
 _N_PIECES = 1500
 _N_SOUNDS = 5000
-_HELD_OUT_SHARE = 0.125
+_ONE_IN = 8  # The share of the real sounds that is held out.
 
 
 @dataclass(frozen=True)
@@ -47,22 +47,28 @@ class Sources:
 @dataclass(frozen=True)
 class SourceFiles:
     speech: list[Path]
-    noise: list[Path]
+    noise: dict[Path, str]  # With the kind of sound in each.
     music: list[Path]
     effects: list[Path]
 
 
 def hold_out(files: SourceFiles, dev_speech: list[Path]) -> tuple[SourceFiles, SourceFiles]:
     """Split the files into those to train on and those to choose thresholds with."""
-    # Neighbouring noise clips are often cuts of one recording, so take a block of them.
-    n_noise = round(len(files.noise) * (1 - _HELD_OUT_SHARE))
-    every = round(1 / _HELD_OUT_SHARE)
-    held_out = SourceFiles(
-        dev_speech, files.noise[n_noise:], files.music[::every], files.effects[::every]
-    )
-    music = [path for path in files.music if path not in held_out.music]
-    effects = [path for path in files.effects if path not in held_out.effects]
-    return SourceFiles(files.speech, files.noise[:n_noise], music, effects), held_out
+    kinds = sorted(set(files.noise.values()))
+    groups = [[path for path in files.noise if files.noise[path] == kind] for kind in kinds]
+    # Neighbouring noise clips are often cuts of one recording, so take a block of each kind.
+    spare = {path for group in groups for path in group[len(group) - len(group) // _ONE_IN :]}
+    spare |= {*files.music[::_ONE_IN], *files.effects[::_ONE_IN]}
+
+    def part(speech: list[Path], held_out: bool) -> SourceFiles:
+        return SourceFiles(
+            speech,
+            {path: kind for path, kind in files.noise.items() if (path in spare) == held_out},
+            [path for path in files.music if (path in spare) == held_out],
+            [path for path in files.effects if (path in spare) == held_out],
+        )
+
+    return part(files.speech, False), part(dev_speech, True)
 
 
 def load_sources(
@@ -92,7 +98,7 @@ def _kept(path: Path, clips: Iterable[Floats]) -> list[Floats]:
         return list(np.split(stored["samples"], np.cumsum(stored["lengths"])[:-1]))
 
 
-def _first_windows(paths: list[Path]) -> Iterator[Floats]:
+def _first_windows(paths: Iterable[Path]) -> Iterator[Floats]:
     return (next(_pieces([path], 20)) for path in paths)
 
 

@@ -1,4 +1,4 @@
-"""The table from which `SURE_LOG_ODDS` is chosen, on sounds that training never heard."""
+"""The table from which the thresholds are chosen, on sounds that training never heard."""
 
 import numpy as np
 import torch
@@ -8,11 +8,11 @@ from voxage.features.speech import FRAMES_PER_STEP, confidence, detector_feature
 from voxage.training.speech_detector.network import Detector
 from voxage.training.speech_detector.sources import Sources
 
-_THRESHOLDS = np.arange(1, 7.1, 0.5)
+_THRESHOLDS = np.arange(1, 13)
 
 
 def threshold_table(detector: Detector, held_out: Sources) -> str:
-    """The percentage of each bank's clips that each threshold takes for speech."""
+    """The percentage of each bank's clips whose confidence reaches each threshold."""
     lines = [f"{'threshold':<10}{'clips':>6}" + "".join(f"{low:7.1f}" for low in _THRESHOLDS)]
     for name, bank in vars(held_out).items():
         scores = np.array([_confidence(detector, clip.astype(np.float32)) for clip in bank.clips])
