@@ -5,16 +5,19 @@ hindsight: for each target, it is timed only up to the first iterate that is clo
 targets it gives up early whatever the tolerance. Those are counted, and left out for both solvers.
 """
 
+import argparse
 import logging
 import time
 from collections.abc import Callable
 from functools import partial
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-import spgl1  # type: ignore[import-untyped]
+import spgl1
 from threadpoolctl import threadpool_limits
 
+import voxage
 from voxage.arrays import Floats
 from voxage.subsystems.basis_pursuit import solve_l1
 
@@ -77,3 +80,20 @@ def _timed(solve: Callable[[], Floats]) -> Run:
     start = time.process_time()
     x = solve()
     return Run(time.process_time() - start, x)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("model", type=Path, help="a model trained with the li2013 recipe")
+    parser.add_argument("--targets", type=int, default=16)
+    arguments = parser.parse_args()
+    classifier = voxage.load(arguments.model).classifier
+    # The targets are taken out of the dictionary, and the identity is added: problem B.
+    vectors = np.random.default_rng(0).permutation(classifier.arrays["sparse.atoms"])
+    targets, atoms = np.split(vectors, [arguments.targets])
+    atoms = np.concatenate([atoms, np.eye(atoms.shape[1], dtype=np.float32)])
+    compare(atoms, targets, classifier.recipe.subsystems.sparse.epsilon)
+
+
+if __name__ == "__main__":
+    main()

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from voxage.analysis.evaluation import Evaluation, evaluate_classifier
 from voxage.analysis.inputs import Input, list_items
-from voxage.analysis.prediction import predict_items
+from voxage.analysis.prediction import Predictor
 from voxage.analysis.records import Record
 from voxage.audio import ReadOptions
 from voxage.cache import Cache
@@ -18,9 +18,15 @@ from voxage.files import PathLike
 from voxage.labels import get_scheme
 from voxage.model.classifier import Classifier
 from voxage.model.fitting import enroll_speech, fit_classifier
-from voxage.model.priors import PriorName, log_prior
+from voxage.model.priors import Prior
 from voxage.model.recipe import DEFAULT_RECIPE, Recipe, read_recipe
-from voxage.model.storage import FORMAT_VERSION, load_classifier, model_path, save_classifier
+from voxage.model.storage import (
+    FORMAT_VERSION,
+    load_classifier,
+    model_path,
+    save_classifier,
+    shipped_graphs,
+)
 
 EXAMPLE = Path(__file__).with_name("example.flac")  # a synthetic man's voice
 
@@ -38,7 +44,8 @@ class Model:
         self,
         source: Input,
         *,
-        prior: PriorName = "population",
+        prior: Prior = "population",
+        scheme: str | None = None,
         sample_rate: int | None = None,
         encoding: str | None = None,
         channels: int | None = None,
@@ -54,25 +61,29 @@ class Model:
             A file, folder or manifest by name; a file's bytes; a binary file object; or an array
             of shape (n_samples,), (n_samples, n_channels) or (n_channels, n_samples).
         prior
-            `population` expects mostly adults; `balanced` weighs the classes equally.
+            `population` expects mostly adults; `balanced` weighs the classes equally. Or give
+            your own shares, by class or by age group.
+        scheme
+            Where the age groups part, if not as in training. The model must know ages.
         sample_rate, encoding, channels
             Describe sound that has no header. An array needs only `sample_rate`.
         channel, start, end
             Select part of the sound: a channel counted from 0, and times in seconds.
         """
         options = ReadOptions(sample_rate, encoding, channels, channel, start, end)
-        return list(self.predict_many([source], prior=prior, options=options))
+        return list(self.predict_many([source], prior=prior, scheme=scheme, options=options))
 
     def predict_many(
         self,
         sources: Iterable[Input],
         *,
-        prior: PriorName = "population",
+        prior: Prior = "population",
+        scheme: str | None = None,
         options: ReadOptions | None = None,
     ) -> Iterator[Record]:
         """The records of many sources, in order, worked out over all cores as they are taken."""
         items = (item for each in sources for item in list_items(each, options or ReadOptions()))
-        batches = predict_items(self.classifier, items, log_prior(prior, self.classifier.classes))
+        batches = Predictor(self.classifier, prior, scheme)(items)
         return (record for records in batches for record in records)
 
     def save(self, path: PathLike) -> None:
@@ -91,7 +102,7 @@ class Model:
 
 
 def load(path: PathLike | None = None) -> Model:
-    """The embedded model, or the one saved at `path`."""
+    """The embedded model, the one named `"large"`, or the one saved at `path`."""
     return Model(load_classifier(model_path(path)))
 
 
@@ -111,7 +122,9 @@ def train(
     if scheme is not None:
         recipe = replace(recipe, scheme=get_scheme(scheme).name)
     corpus, dev = _as_corpus(corpus), None if dev is None else _as_corpus(dev)
-    return Model(fit_classifier(corpus, dev, recipe, Cache.from_environment()))
+    return Model(
+        fit_classifier(corpus, dev, recipe, shipped_graphs(recipe), Cache.from_environment())
+    )
 
 
 def enroll(model: Model, corpus: Corpus | PathLike) -> Model:
@@ -119,9 +132,14 @@ def enroll(model: Model, corpus: Corpus | PathLike) -> Model:
     return Model(enroll_speech(model.classifier, _as_corpus(corpus), Cache.from_environment()))
 
 
-def evaluate(model: Model, corpus: Corpus | PathLike) -> Evaluation:
-    """Score a model, and each of its subsystems, on a labelled corpus."""
-    return evaluate_classifier(model.classifier, _as_corpus(corpus))
+def evaluate(
+    model: Model, corpus: Corpus | PathLike, *, scheme: str | None = None, telephone: bool = False
+) -> Evaluation:
+    """Score a model, and each of its subsystems, on a labelled corpus.
+
+    With `telephone`, every clip is first passed through 300-3400 Hz and G.711.
+    """
+    return evaluate_classifier(model.classifier, _as_corpus(corpus), scheme, telephone=telephone)
 
 
 def _as_corpus(corpus: Corpus | PathLike) -> Corpus:

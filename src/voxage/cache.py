@@ -62,16 +62,22 @@ class Cache:
 
     def fetch(self, key: str, compute: Callable[[], NamedArrays]) -> NamedArrays:
         """The arrays stored under `key`, computing and storing them if they are not there."""
-        path = self.folder / key[:2] / f"{key}.voxage-cache"
+        stored = self.get(key)
+        return self.put(key, compute()) if stored is None else stored
+
+    def get(self, key: str) -> NamedArrays | None:
         if self.limit_bytes:
             with suppress(OSError, SafetensorError):
-                stored = safetensors.numpy.load(path.read_bytes())
-                os.utime(path)
+                stored = safetensors.numpy.load(self._path(key).read_bytes())
+                os.utime(self._path(key))
                 return stored
-        # Stored arrays come back in C order, and a result must not depend on which it was given.
-        arrays = {name: np.asarray(array, order="C") for name, array in compute().items()}
+        return None
+
+    def put(self, key: str, arrays: NamedArrays) -> NamedArrays:
+        """Store arrays, and return them just as `get` will: in C order."""
+        arrays = {name: np.asarray(array, order="C") for name, array in arrays.items()}
         if self.limit_bytes:
-            self._store(path, safetensors.numpy.save(arrays))
+            self._store(self._path(key), safetensors.numpy.save(arrays))
         return arrays
 
     def used_bytes(self) -> int:
@@ -79,6 +85,9 @@ class Cache:
 
     def clear(self) -> None:
         self._shrink_to(0)
+
+    def _path(self, key: str) -> Path:
+        return self.folder / key[:2] / f"{key}.voxage-cache"
 
     def _store(self, path: Path, content: bytes) -> None:
         if len(content) > self.limit_bytes:

@@ -27,6 +27,15 @@ class AgeRange:
 
 
 @dataclass(frozen=True)
+class AgeEstimate:
+    """In years: the median, and an 80% interval."""
+
+    age: float
+    low: float
+    high: float
+
+
+@dataclass(frozen=True)
 class Scheme:
     """Where the age groups part."""
 

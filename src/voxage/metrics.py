@@ -1,4 +1,4 @@
-"""Accuracy, precision and recall for the three tasks, in percent."""
+"""Accuracy, precision and recall for the three tasks, in percent, and errors of age."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -6,9 +6,20 @@ from dataclasses import dataclass
 import numpy as np
 
 from voxage.arrays import Floats, Ints
-from voxage.labels import AGE_GROUP_OF, AGE_GROUPS, CLASSES, GENDER_OF, GENDERS, AgeRange, Scheme
+from voxage.labels import (
+    AGE_GROUP_OF,
+    AGE_GROUPS,
+    CLASSES,
+    GENDER_OF,
+    GENDERS,
+    OLDEST_AGE,
+    AgeEstimate,
+    AgeRange,
+    Scheme,
+)
 
 Labels = tuple[AgeRange | None, str | None]  # a clip's age and gender
+ScoreSummary = dict[str, dict[str, float | None]]  # by task, then by measure
 TASKS = ("age_gender", "age", "gender")
 
 
@@ -63,10 +74,60 @@ class Confusion:
         return 100 * float(shares[present].mean()) if present.any() else None
 
 
-Scores = dict[str, Confusion]  # by task
+@dataclass(frozen=True)
+class AgeErrors:
+    """Over the clips that have an estimate, and an age that is exact or a closed range.
+
+    A range's error is taken from its middle, and its coverage is the share of its years that lie
+    inside the interval.
+    """
+
+    mean_error: float  # in years
+    coverage: float  # of the 80% interval, in percent
+    n_scored: int
+
+    @classmethod
+    def measure(
+        cls, truths: Sequence[AgeRange | None], estimates: Sequence[AgeEstimate | None]
+    ) -> "AgeErrors | None":
+        rows = [
+            (truth.low, truth.high, estimate.age, estimate.low, estimate.high)
+            for truth, estimate in zip(truths, estimates, strict=True)
+            if truth and estimate and truth.high < OLDEST_AGE
+        ]
+        if not rows:
+            return None
+        first, last, age, low, high = np.array(rows).T
+        n_inside = np.minimum(last, np.floor(high)) - np.maximum(first, np.ceil(low)) + 1
+        coverage = 100 * np.mean(n_inside.clip(0) / (last - first + 1))
+        return cls(float(np.abs(age - (first + last) / 2).mean()), float(coverage), len(rows))
 
 
-def score_tasks(scheme: Scheme, labels: Sequence[Labels], answers: Sequence[str | None]) -> Scores:
+@dataclass(frozen=True)
+class Scores:
+    tasks: dict[str, Confusion]
+    years: AgeErrors | None = None  # if the system knows ages
+
+    def __getitem__(self, task: str) -> Confusion:
+        return self.tasks[task]
+
+    def summary(self) -> ScoreSummary:
+        """Each task's UA (which is mean recall), WA and mean precision; then the age in years."""
+        figures = {
+            task: {"ua": each.ua, "wa": each.wa, "precision": each.precision}
+            for task, each in self.tasks.items()
+        }
+        if self.years:
+            figures["years"] = {"error": self.years.mean_error, "coverage": self.years.coverage}
+        return {
+            task: {name: value and round(value, 2) for name, value in measures.items()}
+            for task, measures in figures.items()
+        }
+
+
+def score_tasks(
+    scheme: Scheme, labels: Sequence[Labels], answers: Sequence[str | None]
+) -> dict[str, Confusion]:
     """Score winning classes in each task that a clip's labels settle.
 
     As in Li, the age and gender tasks collapse the winning class.
@@ -83,15 +144,4 @@ def score_tasks(scheme: Scheme, labels: Sequence[Labels], answers: Sequence[str 
             [scheme.gender(*each) for each in labels],
             [answer and GENDER_OF[answer] for answer in answers],
         ),
-    }
-
-
-def summarise(scores: Scores) -> dict[str, dict[str, float | None]]:
-    """Each task's UA (which is mean recall), WA and mean precision, to one decimal."""
-    return {
-        task: {
-            name: None if value is None else round(value, 1)
-            for name, value in [("ua", each.ua), ("wa", each.wa), ("precision", each.precision)]
-        }
-        for task, each in scores.items()
     }

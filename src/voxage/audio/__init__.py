@@ -3,7 +3,12 @@
 from voxage.audio.channels import ChannelSplitter, Track
 from voxage.audio.options import ENCODINGS, ReadOptions
 from voxage.audio.recording import Recording, Source
-from voxage.audio.telephone import TELEPHONE_CODECS, TELEPHONE_RATE, through_telephone
+from voxage.audio.telephone import (
+    TELEPHONE_CODECS,
+    TELEPHONE_RATE,
+    TelephoneRecording,
+    through_telephone,
+)
 from voxage.audio.voices import Voice
 
 __all__ = [
@@ -14,6 +19,7 @@ __all__ = [
     "ReadOptions",
     "Recording",
     "Source",
+    "TelephoneRecording",
     "Track",
     "Voice",
     "through_telephone",

@@ -1,6 +1,7 @@
 """Simulate a telephone line: its band, its sample rate and its codec."""
 
 import io
+from collections.abc import Iterator
 from typing import NamedTuple, cast
 
 import av
@@ -59,6 +60,15 @@ def through_telephone(samples: Floats, sample_rate: int, codec: str = "g711") ->
     encoded = _encode(np.pad(narrow * (gain * 32768), (0, _PADDING)), line)
     decoded: Floats = np.concatenate(list(Recording(encoded).windows(TELEPHONE_RATE, window_s=60)))
     return (decoded[line.delay : line.delay + len(narrow), 0] / gain).astype(np.float32)
+
+
+class TelephoneRecording(Recording):
+    """A recording, with every channel heard through a G.711 line."""
+
+    def windows(self, sample_rate: int, window_s: float) -> Iterator[Floats]:
+        for window in super().windows(TELEPHONE_RATE, window_s):
+            narrow = np.column_stack([through_telephone(each, TELEPHONE_RATE) for each in window.T])
+            yield soxr.resample(narrow, TELEPHONE_RATE, sample_rate)
 
 
 def _band_pass(samples: Floats) -> Floats:

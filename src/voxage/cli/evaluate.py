@@ -14,6 +14,7 @@ from voxage.cli.options import (
     EncodingOption,
     ModelOption,
     SampleRateOption,
+    SchemeOption,
 )
 from voxage.corpus import read_corpus
 from voxage.errors import UsageError
@@ -31,6 +32,10 @@ def evaluate(
     where: Annotated[
         str | None, Option(metavar="COLUMN=VALUE", help="Score only the rows with this value.")
     ] = None,
+    scheme: SchemeOption = None,
+    telephone: Annotated[
+        bool, Option("--telephone", help="Hear every clip through 300-3400 Hz and G.711.")
+    ] = False,
     encoding: EncodingOption = None,
     sample_rate: SampleRateOption = None,
     channels: ChannelsOption = None,
@@ -44,7 +49,7 @@ def evaluate(
             if not (clips := clips.where(column, value)):
                 raise UsageError(f"{corpus} has no row whose `{column}` is {value!r}.")
         with progress_bars():
-            result = api.evaluate(loaded, clips)
+            result = api.evaluate(loaded, clips, scheme=scheme, telephone=telephone)
         is_json = output_format == "json"
         print(json.dumps(result.to_dict(), indent=2) if is_json else describe_evaluation(result))
 

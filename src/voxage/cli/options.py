@@ -19,8 +19,10 @@ CorpusArgument = Annotated[
     ),
 ]
 ModelOption = Annotated[
-    Path | None,
-    Option("--model", metavar="MODEL", help="A model file. Without it, the embedded model."),
+    str | None,
+    Option(
+        "--model", metavar="MODEL", help="A model file, or large. Without it, the embedded one."
+    ),
 ]
 ModelOutput = Annotated[
     Path, Option("--output", "-o", metavar="MODEL", help="The model file to write.")
@@ -33,7 +35,8 @@ DevOption = Annotated[
     ),
 ]
 SchemeOption = Annotated[
-    SchemeName | None, Option(help="Where the age groups part. Without it, the recipe's own.")
+    SchemeName | None,
+    Option(help="Where the age groups part. Without it, as the model or recipe says."),
 ]
 EncodingOption = Annotated[
     str | None,

@@ -11,7 +11,7 @@ from typer import Argument, Option
 
 from voxage import api
 from voxage.analysis.inputs import Item, list_items
-from voxage.analysis.prediction import predict_items
+from voxage.analysis.prediction import Predictor
 from voxage.audio import ReadOptions
 from voxage.cli.console import log, progress_bars, reporting
 from voxage.cli.options import (
@@ -19,11 +19,11 @@ from voxage.cli.options import (
     EncodingOption,
     ModelOption,
     SampleRateOption,
+    SchemeOption,
     check_not_media,
 )
 from voxage.errors import UsageError
 from voxage.files import PathLike, check_output
-from voxage.model.priors import PriorName, log_prior
 from voxage.model.storage import model_path
 from voxage.progress import track
 from voxage.report.records import RecordFormat, open_writer
@@ -45,8 +45,14 @@ def predict(
     ] = False,
     model: ModelOption = None,
     prior: Annotated[
-        PriorName, Option(help="population expects mostly adults; balanced weighs classes equally.")
+        str,
+        Option(
+            metavar="NAME|SHARES",
+            help="population expects mostly adults; balanced weighs the classes equally. Or your "
+            "own shares, by class or age group: child=0,youth=10,adult=70,senior=20.",
+        ),
     ] = "population",
+    scheme: SchemeOption = None,
     record_format: Annotated[
         RecordFormat | None,
         Option("--format", help="Without it, a table, or what the output's extension says."),
@@ -70,13 +76,12 @@ def predict(
     """Tell the age and gender of each voice: one record a file, or a channel with its own voice."""
     with reporting():
         options = ReadOptions(sample_rate, encoding, channels, channel, start, end)
-        classifier = api.load(model).classifier
+        predictor = Predictor(api.load(model).classifier, prior, scheme)
         items = _list_inputs(inputs or [], example, options)
         if output:
             check_output(output, [model_path(model), *(inputs or []), *_files_of(items)])
             check_not_media(output)
             record_format = record_format or _FORMAT_OF_SUFFIX.get(output.suffix.lower())
-        batches = predict_items(classifier, items, log_prior(prior, classifier.classes))
         # Rows that appear on the terminal are their own progress, and a bar would garble them.
         with (
             output.open("w", encoding="utf-8", errors="backslashreplace", newline="")
@@ -85,7 +90,7 @@ def predict(
             progress_bars(wanted=not file.isatty()),
         ):
             write = open_writer(file, record_format or "table", items)
-            for records in track(batches, "Predicting", len(items)):
+            for records in track(predictor(items), "Predicting", len(items)):
                 for record in records:
                     write(record)
                 file.flush()

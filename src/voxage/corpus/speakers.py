@@ -1,6 +1,5 @@
-"""Keeping speakers apart, and weighing them equally."""
+"""Keeping speakers apart, and keeping a talkative one from outweighing the rest."""
 
-from collections import Counter
 from collections.abc import Sequence
 
 import numpy as np
@@ -48,12 +47,16 @@ def number_speakers(names: Sequence[str]) -> Ints:
 
 
 def balanced_weights(labels: Ints, speakers: Ints) -> Floats:
-    """Weights under which classes are equal, and so are a class's speakers. Their mean is 1."""
-    pairs = list(zip(labels.tolist(), speakers.tolist(), strict=True))
-    n_rows = Counter(pairs)
-    n_speakers = Counter(label for label, _ in n_rows)
-    weights: Floats = np.array([1 / (n_rows[pair] * n_speakers[pair[0]]) for pair in pairs])
-    return weights * (len(pairs) / len(n_speakers))
+    """Weights under which classes are equal. Their mean is 1.
+
+    A speaker's rows are neither independent nor copies, so n of them count as sqrt(n).
+    """
+    _, groups, n_rows = np.unique(
+        [labels, speakers], axis=1, return_inverse=True, return_counts=True
+    )
+    weights: Floats = n_rows[groups.ravel()] ** -0.5
+    weights /= np.bincount(labels, weights)[labels]
+    return weights / float(weights.mean())
 
 
 def assign_folds(labels: Ints, speakers: Ints, n_folds: int, seed: int) -> Ints:

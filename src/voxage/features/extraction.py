@@ -1,31 +1,77 @@
 """The features that subsystems ask for, each computed once a window."""
 
+import hashlib
+from collections.abc import Iterable, Mapping
+from copy import copy
 from typing import Literal
 
 import numpy as np
 
 from voxage.arrays import NamedArrays
+from voxage.cache import code_digest, digest
+from voxage.features import encoders
 from voxage.features.listening import Speech
 from voxage.features.mfcc import MfccSettings, speech_mfcc
 
-FeatureName = Literal["mfcc", "functionals", "prosody"]
+FeatureName = Literal["mfcc", "functionals", "prosody", "compact", "wav2vec2"]
 
 
-def extract(window: Speech, names: frozenset[FeatureName], mfcc: MfccSettings) -> NamedArrays:
-    """The named features of a window's speech, and its `speech_s`."""
-    signal = window.samples, window.sample_rate, window.is_speech
-    features: NamedArrays = {"speech_s": np.array(window.speech_s)}
-    if "mfcc" in names:
-        features["mfcc"] = speech_mfcc(*signal, mfcc)
-    if names & {"functionals", "prosody"}:
-        # These load Numba, which would double the start-up of a model that does not use them.
-        from voxage.features.functionals import functionals
-        from voxage.features.pitch import track_pitch
-        from voxage.features.prosody import syllable_prosody
+class Extractor:
+    """Turns a window of speech into the named features.
 
-        pitch = track_pitch(window.samples, window.sample_rate)
-        if "functionals" in names:
-            features["functionals"] = functionals(*signal, pitch)
-        if "prosody" in names:
-            features["prosody"] = syllable_prosody(*signal, pitch)
-    return features
+    The papers' features are taken at `paper_rate`. `graphs` holds each encoder's ONNX graph.
+    """
+
+    def __init__(
+        self,
+        names: frozenset[FeatureName],
+        paper_rate: int,
+        mfcc: MfccSettings,
+        graphs: Mapping[str, bytes],
+    ) -> None:
+        self.names, self._paper_rate, self._mfcc = names, paper_rate, mfcc
+        self._encoders = {
+            name: encoders.Encoder(name, graphs[name]) for name in names & encoders.NAMES
+        }
+        self.sample_rate = encoders.SAMPLE_RATE if self._encoders else paper_rate
+
+    def __call__(self, window: Speech) -> NamedArrays:
+        """The features of a window at `sample_rate`, and its `speech_s`."""
+        features: NamedArrays = {"speech_s": np.array(window.speech_s)}
+        for name in self.names & encoders.NAMES:
+            features[name] = self._encoders[name].mean_frame(window.samples, window.is_speech)
+        if self.names - encoders.NAMES:
+            features |= self._paper_features(window.at_rate(self._paper_rate))
+        return features
+
+    def only(self, names: Iterable[FeatureName]) -> "Extractor":
+        """An extractor of fewer features, which gives for them just what this one does."""
+        fewer = copy(self)
+        fewer.names = frozenset(names)
+        return fewer
+
+    def key(self, name: FeatureName) -> str:
+        """Stands for everything but the audio that a feature depends on."""
+        shared = (name, self.sample_rate, code_digest("audio", "features"))
+        if name in self._encoders:
+            graph = hashlib.sha256(self._encoders[name].graph).hexdigest()
+            return digest(shared, graph, code_digest("features/encoders"))
+        return digest(shared, self._paper_rate, self._mfcc if name == "mfcc" else None)
+
+    def _paper_features(self, window: Speech) -> NamedArrays:
+        signal = window.samples, window.sample_rate, window.is_speech
+        features: NamedArrays = {}
+        if "mfcc" in self.names:
+            features["mfcc"] = speech_mfcc(*signal, self._mfcc)
+        if self.names & {"functionals", "prosody"}:
+            # These load Numba, which would double the start-up of a model that does not use them.
+            from voxage.features.functionals import functionals
+            from voxage.features.pitch import track_pitch
+            from voxage.features.prosody import syllable_prosody
+
+            pitch = track_pitch(window.samples, window.sample_rate)
+            if "functionals" in self.names:
+                features["functionals"] = functionals(*signal, pitch)
+            if "prosody" in self.names:
+                features["prosody"] = syllable_prosody(*signal, pitch)
+        return features

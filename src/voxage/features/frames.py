@@ -51,3 +51,12 @@ def deltas(features: Floats, reach: int = 2) -> Floats:
         later, earlier = padded[reach + lag :], padded[reach - lag :]
         slope += (later[:n_frames] - earlier[:n_frames]) * (lag / scale)
     return slope
+
+
+def recent_peak(values: Floats, n_frames: int) -> Floats:
+    """The maximum over each frame and those just before it, `n_frames` (a power of 2) in all."""
+    peak, span = values.copy(), 1
+    while span < n_frames:
+        peak[span:] = np.maximum(peak[span:], peak[:-span])
+        span *= 2
+    return peak

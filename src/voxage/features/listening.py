@@ -33,6 +33,10 @@ class Speech:
     def speech_s(self) -> float:
         return HOP_S * int(self.is_speech.sum())
 
+    def at_rate(self, sample_rate: int) -> "Speech":
+        samples = _resample(self.samples, self.sample_rate, sample_rate)
+        return Speech(samples, sample_rate, self.is_speech)
+
 
 @dataclass(frozen=True)
 class HeardVoice(Generic[Total]):
@@ -87,11 +91,16 @@ def locate_speech(samples: Floats, sample_rate: int, allowed: Bools | None = Non
     """Level one window of mono samples, and find the speech in it."""
     levelled = samples - np.float32(samples.mean(dtype=np.float64))
     levelled /= np.abs(levelled).max() or 1
-    narrowband = levelled
-    if sample_rate != speech.SAMPLE_RATE:
-        n_samples = len(samples) * speech.SAMPLE_RATE // sample_rate
-        narrowband = soxr.resample(levelled, sample_rate, speech.SAMPLE_RATE)[:n_samples]
+    narrowband = _resample(levelled, sample_rate, speech.SAMPLE_RATE)
     return Speech(levelled, sample_rate, speech.find_speech(narrowband, allowed))
+
+
+def _resample(samples: Floats, from_rate: int, to_rate: int) -> Floats:
+    """Cut to the same number of frames, which rounding could otherwise change."""
+    if from_rate == to_rate:
+        return samples
+    resampled: Floats = soxr.resample(samples, from_rate, to_rate)
+    return resampled[: len(samples) * to_rate // from_rate]
 
 
 def _describe_track(

@@ -7,15 +7,15 @@ from msgspec import Struct
 
 from voxage.arrays import Floats, NamedArrays, unnest
 from voxage.audio import Recording
-from voxage.features.extraction import extract
-from voxage.features.listening import HeardVoice, Speech, listen
+from voxage.features.listening import HeardVoice, listen
 from voxage.gmm.mixture import Mixture
+from voxage.labels import SCHEMES
+from voxage.metrics import ScoreSummary
 from voxage.model.evidence import Evidence
 from voxage.model.fusion import Fusion
+from voxage.model.outcomes import Outcomes
 from voxage.model.recipe import Recipe
 from voxage.subsystems.utterance import Utterance, Window
-
-ScoreSummary = dict[str, dict[str, float | None]]  # by task, then by measure
 
 
 class Provenance(Struct, frozen=True):
@@ -39,38 +39,53 @@ class Description(Struct, frozen=True):
 
 
 class Classifier:
-    """Gathers evidence from recordings, and turns it into calibrated log posteriors."""
+    """Gathers evidence from recordings, and calibrates it.
 
-    def __init__(self, description: Description, arrays: NamedArrays) -> None:
-        self.description, self.arrays = description, arrays
-        self.recipe, self.classes = description.recipe, description.classes
+    `graphs` holds the ONNX graph of each encoder that it uses, so that a model never depends on
+    the encoders of a later release.
+    """
+
+    def __init__(
+        self, description: Description, arrays: NamedArrays, graphs: dict[str, bytes]
+    ) -> None:
+        self.description, self.arrays, self.graphs = description, arrays, graphs
+        self.recipe = recipe = description.recipe
+        self.outcomes = Outcomes.of(
+            SCHEMES[recipe.scheme], description.classes, arrays.get("cell_shares")
+        )
+        self.extractor = recipe.extractor(graphs)
         self.ubm = Mixture.from_arrays(unnest("ubm", arrays))
-        subsystems = self.recipe.subsystems.chosen()
+        subsystems = recipe.subsystems.chosen()
         self.subsystem_names = tuple(subsystems)
         self._scorers = [
             subsystem.scorer(unnest(name, arrays), self.ubm)
             for name, subsystem in subsystems.items()
         ]
-        method = self.recipe.fusion.method
-        self.fusion = Fusion.from_arrays(unnest("fusion", arrays), len(subsystems), method)
+        self.fusion = Fusion.from_arrays(
+            unnest("fusion", arrays), len(subsystems), recipe.fusion.method
+        )
 
     def listen(self, recording: Recording) -> list[HeardVoice[Evidence]]:
         """The evidence of each voice in a recording."""
-        return listen(recording, self.recipe.sample_rate, self.weigh, add)
+        rate = self.extractor.sample_rate
+        return listen(
+            recording, rate, lambda speech: self.weigh(Window(self.extractor(speech))), add
+        )
 
-    def weigh(self, window: Speech) -> Evidence:
+    def weigh(self, window: Window) -> Evidence:
         """The evidence of one window, which every subsystem takes as an utterance."""
-        features = extract(window, self.recipe.features, self.recipe.mfcc)
-        batch = [Utterance.alone(Window(features), self.ubm)]
-        scores = np.concatenate([score(batch) for score in self._scorers])
+        batch = [Utterance.alone(window, self.ubm)]
+        scores = np.concatenate([self.outcomes.spread(score(batch)) for score in self._scorers])
         return Evidence.of_window(scores, window.speech_s)
 
-    def log_posteriors(self, evidence: Evidence | None) -> Floats:
-        """Under a flat prior: a row for the fused system, then one for each subsystem.
+    def calibrate(self, evidence: Evidence | None) -> Floats:
+        """Log evidence of the outcomes: a row for the fused system, then one for each subsystem.
 
         A row is NaN if there is no answer.
         """
         if evidence is None:
-            return np.full((1 + len(self._scorers), len(self.classes)), np.nan)
-        rows: Floats = self.fusion(evidence.scores[None], np.array([evidence.speech_s]))[0]
+            return np.full((1 + len(self._scorers), len(self.outcomes.class_of)), np.nan)
+        rows: Floats = self.fusion(
+            self.outcomes, evidence.scores[None], np.array([evidence.speech_s])
+        )[0]
         return rows

@@ -1,5 +1,6 @@
 """From corpora to a model: training, tuning on other speakers, and enrolment."""
 
+import dataclasses
 import logging
 from collections.abc import Sequence
 
@@ -11,12 +12,14 @@ from voxage.cache import Cache
 from voxage.corpus import Corpus
 from voxage.corpus.speakers import check_apart, check_speakers, hold_out
 from voxage.errors import CorpusError, UsageError
+from voxage.features.extraction import Extractor
 from voxage.labels import CLASSES, SCHEMES, Scheme
-from voxage.metrics import Scores, score_tasks, summarise
+from voxage.metrics import Scores
 from voxage.model.classifier import Classifier, Description, Provenance
-from voxage.model.fusion import Fusion, cross_fit, winners
+from voxage.model.fusion import Fusion, cross_fit
 from voxage.model.hearing import HeardClip, hear_corpus
-from voxage.model.recipe import Recipe, Subsystems
+from voxage.model.recipe import Recipe
+from voxage.model.scoring import score_evidence
 from voxage.model.trainer import Trainer, classes_in, label_clips, make_examples, speakers_of
 from voxage.version import __version__
 
@@ -25,21 +28,26 @@ _FEW_SPEAKERS = 5
 log = logging.getLogger(__name__)
 
 
-def fit_classifier(corpus: Corpus, dev: Corpus | None, recipe: Recipe, store: Cache) -> Classifier:
+def fit_classifier(
+    corpus: Corpus, dev: Corpus | None, recipe: Recipe, graphs: dict[str, bytes], store: Cache
+) -> Classifier:
     """Train the subsystems on `corpus`, then calibrate and fuse them on other speakers."""
-    training, tuning = hear_apart(corpus, dev, recipe, store)
-    trainer, subsystems = Trainer(recipe, training, store), recipe.subsystems.chosen()
+    trainer, tuning = prepare(corpus, dev, recipe, recipe.extractor(graphs), store)
+    subsystems = recipe.subsystems.chosen()
     trials = trainer.trials(subsystems, tuning)
-    fusion = Fusion.fit(trials.subset(trials.labels >= 0), recipe.fusion.method)
+    fusion = Fusion.fit(trials, recipe.fusion.method)
     unheard = cross_fit(trials, recipe.fusion.method, recipe.seed)
     tuning_scores = {
-        name: summarise(score_clips(trainer, tuning, unheard[:, i]))
+        name: score_clips(trainer, tuning, unheard[:, i]).summary()
         for i, name in enumerate(["overall", *subsystems])
     }
+    arrays = nest("fusion", fusion.to_arrays())
+    if trainer.cell_shares is not None:
+        arrays["cell_shares"] = trainer.cell_shares
     if recipe.fusion.refit:
-        trainer = Trainer(recipe, [*training, *tuning], store, trainer.classes)
+        trainer = dataclasses.replace(trainer, clips=[*trainer.clips, *tuning])
 
-    arrays = nest("ubm", trainer.ubm.to_arrays()) | nest("fusion", fusion.to_arrays())
+    arrays |= nest("ubm", trainer.ubm.to_arrays())
     for name, subsystem in subsystems.items():
         arrays |= nest(name, trainer.fit(name, subsystem))
     provenance = Provenance(
@@ -50,23 +58,28 @@ def fit_classifier(corpus: Corpus, dev: Corpus | None, recipe: Recipe, store: Ca
         tuning_speakers=len(np.unique(trials.speakers[trials.labels >= 0])),
         tuning_scores=tuning_scores,
     )
-    return Classifier(Description(recipe, trainer.classes, provenance), arrays)
+    return Classifier(Description(recipe, trainer.classes, provenance), arrays, graphs)
 
 
-def hear_apart(
-    corpus: Corpus, dev: Corpus | None, recipe: Recipe, store: Cache
-) -> tuple[list[HeardClip], list[HeardClip]]:
-    """Clips to train on, and clips of other speakers to tune on: `dev`'s, or held out."""
+def prepare(
+    corpus: Corpus, dev: Corpus | None, recipe: Recipe, extractor: Extractor, store: Cache
+) -> tuple[Trainer, list[HeardClip]]:
+    """A trainer, and clips of other speakers to tune on: `dev`'s, or held out."""
     scheme = SCHEMES[recipe.scheme]
     check_speakers(corpus)
     if dev is not None:
         check_speakers(dev)
         check_apart(corpus, dev)
-    training = hear_corpus(corpus, recipe, store)
+    needed = {
+        each.feature for each in recipe.subsystems.chosen().values() if each.hears_training_clips
+    }
+    # An encoder that is only calibrated need not hear clips that will never be scored.
+    is_spared = dev is not None and needed
+    training = hear_corpus(corpus, extractor.only(needed) if is_spared else extractor, store)
     if dev is None:
         training, tuning = _hold_out_speakers(training, recipe)
     else:
-        tuning = hear_corpus(dev, recipe, store)
+        tuning = hear_corpus(dev, extractor, store)
         _check_no_shared_audio(corpus, training, dev, tuning)
     _check_classes(corpus, training, scheme)
     if len(set(classes_in(tuning, scheme)) & set(classes_in(training, scheme))) < 2:
@@ -74,13 +87,12 @@ def hear_apart(
             f"{(dev or corpus).source} has too few speakers to tune on: at least two classes need "
             f"one speaker to train on and another to tune on."
         )
-    return training, tuning
+    return Trainer(recipe, extractor, training, store, classes_in(training, scheme)), tuning
 
 
-def score_clips(trainer: Trainer, clips: Sequence[HeardClip], log_posteriors: Floats) -> Scores:
-    """Score the winning classes against the clips' labels."""
+def score_clips(trainer: Trainer, clips: Sequence[HeardClip], log_evidence: Floats) -> Scores:
     labels = [(each.clip.age, each.clip.gender) for each in clips]
-    return score_tasks(trainer.scheme, labels, winners(log_posteriors, trainer.classes))
+    return score_evidence(trainer.outcomes, log_evidence, labels)
 
 
 def enroll_speech(classifier: Classifier, corpus: Corpus, store: Cache) -> Classifier:
@@ -91,12 +103,13 @@ def enroll_speech(classifier: Classifier, corpus: Corpus, store: Cache) -> Class
             "this model has no `sparse` subsystem, and so no dictionary to add speech to. "
             "Train one with `--recipe li2013`."
         )
-    clips = hear_corpus(corpus, replace(recipe, subsystems=Subsystems(sparse=sparse)), store)
-    scheme, ubm = SCHEMES[recipe.scheme], classifier.ubm
-    examples = make_examples(clips, scheme, classifier.classes, ubm, lambda _, make: make())
+    clips = hear_corpus(corpus, classifier.extractor, store)
+    scheme, classes, ubm = SCHEMES[recipe.scheme], classifier.outcomes.classes, classifier.ubm
+    examples = make_examples(clips, scheme, classes, ubm, lambda _, make: make())
+    examples = examples.subset(examples.labels >= 0)
     if len(examples) == 0:
         raise CorpusError(f"{corpus.source} has no speech in a class that this model knows.")
-    _report_unsettled(corpus, clips, scheme, classifier.classes, "are not enrolled")
+    _report_unsettled(corpus, clips, scheme, classes, "are not enrolled")
 
     before = unnest("sparse", classifier.arrays)
     after = sparse.enroll(before, examples)
@@ -105,7 +118,7 @@ def enroll_speech(classifier: Classifier, corpus: Corpus, store: Cache) -> Class
     description = replace(
         classifier.description, provenance=replace(provenance, enrolled_clips=n_enrolled)
     )
-    return Classifier(description, classifier.arrays | nest("sparse", after))
+    return Classifier(description, classifier.arrays | nest("sparse", after), classifier.graphs)
 
 
 def _hold_out_speakers(
@@ -139,7 +152,7 @@ def _check_classes(corpus: Corpus, clips: list[HeardClip], scheme: Scheme) -> No
             f"{corpus.source} has speech in {len(speakers)} of the classes, and training needs "
             f"two. A clip needs an `age` inside one group ({scheme.describe()}) and a `gender`."
         )
-    _report_unsettled(corpus, clips, scheme, CLASSES, "train only the background model")
+    _report_unsettled(corpus, clips, scheme, CLASSES, "train only what needs no class")
     if missing := [label for label in CLASSES if label not in speakers]:
         log.warning("No speaker is in %s, which the model will never predict.", ", ".join(missing))
     if few := [f"{label} ({n})" for label, n in speakers.items() if n < _FEW_SPEAKERS]:

@@ -8,8 +8,11 @@ import numpy as np
 
 from voxage.arrays import Floats, NamedArrays, log_softmax, nest, unnest
 from voxage.corpus.speakers import assign_folds
-from voxage.model.calibration import Calibration, Trials, minimise
+from voxage.likelihood import minimise
+from voxage.model.calibration import Calibration, Trials
+from voxage.model.outcomes import Outcomes
 from voxage.model.recipe import FusionMethod
+from voxage.parallel import map_over_cores
 
 _N_FOLDS = 10
 _LOG_WEIGHT_SPREAD = 1.5  # of a Gaussian prior, which favours equal weights when speakers are few
@@ -26,21 +29,28 @@ class WeightedSum:
     weights: Floats
     sharpness: Floats
 
-    def __call__(self, log_posteriors: Floats, speech_s: Floats) -> Floats:
-        fused = log_softmax(self._evidence(np.nan_to_num(np.exp(log_posteriors))))
-        return np.where(np.isnan(log_posteriors).all(axis=1), np.nan, fused)
+    def __call__(self, outcomes: Outcomes, log_evidence: Floats, speech_s: Floats) -> Floats:
+        summed = self._sum(np.nan_to_num(np.exp(log_evidence)))
+        fused = outcomes.normalise(self.sharpness * np.log(summed))
+        return np.where(np.isnan(log_evidence).all(axis=1), np.nan, fused)
 
     @classmethod
     def fit(cls, trials: Trials) -> "WeightedSum":
-        posteriors, cost = np.nan_to_num(np.exp(trials.scores)), trials.cost()
-        n_inputs = posteriors.shape[1]
+        ratios, cost = np.nan_to_num(np.exp(trials.scores)), trials.cost()
+        n_inputs = ratios.shape[1]
+        precisions = np.r_[[_LOG_WEIGHT_SPREAD**-2] * n_inputs, 0]
 
-        def unpack(values: Floats) -> "WeightedSum":
+        def unpack(values: Floats) -> WeightedSum:
             return cls(np.exp(log_softmax(values[:-1])), values[-1:])
 
-        def objective(values: Floats) -> float:
-            penalty = float(np.sum((values[:-1] / _LOG_WEIGHT_SPREAD) ** 2)) / 2
-            return cost(unpack(values)._evidence(posteriors)) + penalty
+        def objective(values: Floats) -> tuple[float, Floats]:
+            candidate = unpack(values)
+            summed = candidate._sum(ratios)
+            total, slopes = cost(candidate.sharpness * np.log(summed))
+            # Scaling all the weights changes nothing, so their normaliser has no gradient.
+            by_weight = candidate.sharpness * np.einsum("nik,nk->i", ratios, slopes / summed)
+            gradient = np.r_[candidate.weights * by_weight, (slopes * np.log(summed)).sum()]
+            return total + precisions @ values**2 / 2, gradient + precisions * values
 
         bounds = [(-np.inf, np.inf)] * n_inputs + [(1, 3)]
         return unpack(minimise(objective, np.r_[np.zeros(n_inputs), 1], bounds))
@@ -48,10 +58,9 @@ class WeightedSum:
     def to_arrays(self) -> NamedArrays:
         return {"weights": self.weights, "sharpness": self.sharpness}
 
-    def _evidence(self, posteriors: Floats) -> Floats:
-        summed = np.einsum("nik,i->nk", posteriors, self.weights)
-        evidence: Floats = self.sharpness * np.log(summed.clip(1e-300))
-        return evidence
+    def _sum(self, ratios: Floats) -> Floats:
+        summed: Floats = np.einsum("nik,i->nk", ratios, self.weights)
+        return summed.clip(1e-100)
 
 
 _COMBINERS: dict[FusionMethod, type[WeightedSum] | type[Calibration]] = {
@@ -67,26 +76,31 @@ class Fusion:
     calibrations: Sequence[Calibration]
     combiner: WeightedSum | Calibration | None
 
-    def __call__(self, scores: Floats, speech_s: Floats) -> Floats:
-        """Log posteriors under a flat prior, from scores of shape (n_clips, n_inputs, n_classes).
+    def __call__(self, outcomes: Outcomes, scores: Floats, speech_s: Floats) -> Floats:
+        """Log evidence, from scores of shape (n_clips, n_inputs, n_outcomes).
 
-        Returns shape (n_clips, 1 + n_inputs, n_classes): the fused system, then each subsystem.
+        Returns shape (n_clips, 1 + n_inputs, n_outcomes): the fused system, then each subsystem.
         Rows that have no answer are NaN.
         """
-        calibrated = _calibrate(self.calibrations, scores, speech_s)
-        fused = calibrated[:, 0] if self.combiner is None else self.combiner(calibrated, speech_s)
-        return np.concatenate([fused[:, None], calibrated], axis=1)
+        alone = np.stack(
+            [each(outcomes, scores[:, [i]], speech_s) for i, each in enumerate(self.calibrations)],
+            axis=1,
+        )
+        fused = alone[:, 0] if self.combiner is None else self.combiner(outcomes, alone, speech_s)
+        return np.concatenate([fused[:, None], alone], axis=1)
 
     @classmethod
     def fit(cls, trials: Trials, method: FusionMethod) -> Self:
-        n_inputs = trials.scores.shape[1]
-        calibrations = [
-            Calibration.fit(replace(trials, scores=trials.scores[:, [i]])) for i in range(n_inputs)
-        ]
+        """Tune on the clips that have a class."""
+        trials, n_inputs = trials.subset(trials.labels >= 0), trials.scores.shape[1]
+        apart = cls([Calibration.fit(trials.of_inputs([i])) for i in range(n_inputs)], None)
         if n_inputs == 1:
-            return cls(calibrations, None)
-        calibrated = _calibrate(calibrations, trials.scores, trials.speech_s)
-        return cls(calibrations, _COMBINERS[method].fit(replace(trials, scores=calibrated)))
+            return apart
+        calibrated = replace(trials, scores=apart.apply(trials)[:, 1:])
+        return cls(apart.calibrations, _COMBINERS[method].fit(calibrated))
+
+    def apply(self, trials: Trials) -> Floats:
+        return self(trials.outcomes, trials.scores, trials.speech_s)
 
     @property
     def shares(self) -> Floats:
@@ -111,25 +125,15 @@ class Fusion:
 
 
 def cross_fit(trials: Trials, method: FusionMethod, seed: int) -> Floats:
-    """What `Fusion` gives for every clip, when it is tuned without that clip's speaker.
-
-    Clips labelled -1 are scored but never tuned on.
-    """
-    n_clips, n_inputs, n_classes = trials.scores.shape
+    """What `Fusion` gives for every clip, when it is tuned without that clip's speaker."""
+    n_clips, n_inputs, n_outcomes = trials.scores.shape
     folds = assign_folds(trials.labels, trials.speakers, _N_FOLDS, seed)
-    log_posteriors = np.full((n_clips, 1 + n_inputs, n_classes), np.nan)
-    for fold in np.unique(folds):
-        held, tuning = trials.subset(folds == fold), (folds != fold) & (trials.labels >= 0)
-        if tuning.any():
-            fusion = Fusion.fit(trials.subset(tuning), method)
-            log_posteriors[folds == fold] = fusion(held.scores, held.speech_s)
-    return log_posteriors
+    log_evidence = np.full((n_clips, 1 + n_inputs, n_outcomes), np.nan)
 
+    def fill(fold: int) -> None:
+        if (trials.labels[folds != fold] >= 0).any():
+            fusion = Fusion.fit(trials.subset(folds != fold), method)
+            log_evidence[folds == fold] = fusion.apply(trials.subset(folds == fold))
 
-def winners(log_posteriors: Floats, classes: Sequence[str]) -> list[str | None]:
-    """The likeliest class of each row, or None where there is no answer."""
-    return [None if np.isnan(row[0]) else classes[row.argmax()] for row in log_posteriors]
-
-
-def _calibrate(calibrations: Sequence[Calibration], scores: Floats, speech_s: Floats) -> Floats:
-    return np.stack([each(scores[:, [i]], speech_s) for i, each in enumerate(calibrations)], axis=1)
+    list(map_over_cores(fill, np.unique(folds).tolist()))
+    return log_evidence

@@ -11,14 +11,13 @@ from pathlib import Path
 
 import numpy as np
 
-from voxage.arrays import NamedArrays, nest, unnest
+from voxage.arrays import NamedArrays, unnest
 from voxage.audio import Recording
-from voxage.cache import Cache, code_digest, digest
+from voxage.cache import Cache, digest
 from voxage.corpus import Clip, Corpus
 from voxage.errors import AudioError
-from voxage.features.extraction import FeatureName, extract
+from voxage.features.extraction import Extractor, FeatureName
 from voxage.features.listening import listen, sole_voice
-from voxage.model.recipe import Recipe
 from voxage.parallel import map_over_cores
 from voxage.progress import track
 from voxage.subsystems.utterance import Window
@@ -39,9 +38,10 @@ class HeardClip:
         return sum(window.speech_s for window in self.windows)
 
 
-def hear_corpus(corpus: Corpus, recipe: Recipe, store: Cache) -> list[HeardClip]:
+def hear_corpus(corpus: Corpus, extractor: Extractor, store: Cache) -> list[HeardClip]:
     """Every clip, in order. Those that cannot be read are logged as errors."""
-    hear = partial(_hear_clip, recipe, store, cache(_file_digest))
+    keys = {name: extractor.key(name) for name in sorted(extractor.names)}
+    hear = partial(_hear_clip, extractor, keys, store, cache(_file_digest))
     heard = []
     for each in track(map_over_cores(hear, corpus), f"Features, {corpus.source.name}", len(corpus)):
         if each.error:
@@ -53,51 +53,44 @@ def hear_corpus(corpus: Corpus, recipe: Recipe, store: Cache) -> list[HeardClip]
 
 
 def _hear_clip(
-    recipe: Recipe, store: Cache, file_digest: Callable[[Path], str], clip: Clip
+    extractor: Extractor,
+    keys: dict[FeatureName, str],
+    store: Cache,
+    file_digest: Callable[[Path], str],
+    clip: Clip,
 ) -> HeardClip:
     # The extension is in the key because it can decide how a headerless file is read.
-    audio = (file_digest(clip.path), clip.path.suffix, clip.options, recipe.sample_rate)
-    key = digest(audio, code_digest("audio", "features"))
-    extract_all = cache(partial(_extract_windows, clip, recipe))
-    arrays: NamedArrays = {}
-    try:
-        for name in sorted(recipe.features):
-            feature_key = digest(key, name, recipe.mfcc if name == "mfcc" else None)
-            arrays |= store.fetch(feature_key, partial(_one_feature, extract_all, name))
-    except AudioError as error:
-        return HeardClip(clip, [], str(error))
+    audio = digest(file_digest(clip.path), clip.path.suffix, clip.options)
+    # Each feature has its own entry, so that a recipe with other subsystems still finds it.
+    entries = {name: store.get(digest(audio, key)) for name, key in keys.items()}
+    if missing := [name for name, entry in entries.items() if entry is None]:
+        try:
+            extracted = _extract(clip, extractor.only(missing))
+        except AudioError as error:
+            return HeardClip(clip, [], str(error))
+        entries |= {name: store.put(digest(audio, keys[name]), extracted[name]) for name in missing}
+    arrays = {name: array for entry in entries.values() for name, array in (entry or {}).items()}
     if arrays["warning"].size:
         log.warning("%s: %s", clip.path, arrays["warning"].tobytes().decode())
-    windows = [
-        Window(unnest(str(i), arrays), digest(key, recipe.mfcc, i))
-        for i in range(int(arrays["n_windows"]))
-    ]
-    return HeardClip(clip, windows)
-
-
-def _extract_windows(clip: Clip, recipe: Recipe) -> tuple[list[NamedArrays], str]:
-    recording = Recording(clip.path, clip.options)
-    voices = listen(
-        recording,
-        recipe.sample_rate,
-        lambda window: [extract(window, recipe.features, recipe.mfcc)],
-        add,
+    n_windows = int(arrays["n_windows"])
+    return HeardClip(
+        clip, [Window(unnest(str(i), arrays), f"{audio}/{i}") for i in range(n_windows)]
     )
-    return sole_voice(voices) or [], recording.warning or ""
 
 
-def _one_feature(
-    extract_all: Callable[[], tuple[list[NamedArrays], str]], name: FeatureName
-) -> NamedArrays:
-    """Each feature has its own entry, so that a recipe with other subsystems still finds it."""
-    windows, warning = extract_all()
-    arrays: NamedArrays = {
+def _extract(clip: Clip, extractor: Extractor) -> dict[FeatureName, NamedArrays]:
+    recording = Recording(clip.path, clip.options)
+    voices = listen(recording, extractor.sample_rate, lambda window: [extractor(window)], add)
+    windows = sole_voice(voices) or []
+    shared: NamedArrays = {
         "n_windows": np.array(len(windows)),
-        "warning": np.frombuffer(warning.encode(), np.uint8),
+        "warning": np.frombuffer((recording.warning or "").encode(), np.uint8),
+        **{f"{i}.speech_s": window["speech_s"] for i, window in enumerate(windows)},
     }
-    for i, features in enumerate(windows):
-        arrays |= nest(str(i), {name: features[name], "speech_s": features["speech_s"]})
-    return arrays
+    return {
+        name: shared | {f"{i}.{name}": window[name] for i, window in enumerate(windows)}
+        for name in extractor.names
+    }
 
 
 def _file_digest(path: Path) -> str:

@@ -1,26 +1,50 @@
 """Class priors. Models give evidence, and the prior is applied last."""
 
-from collections.abc import Sequence
-from typing import Literal
+import math
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
 from voxage.arrays import Floats
 from voxage.errors import UsageError
-from voxage.labels import AGE_GROUP_OF, CLASSES
+from voxage.labels import AGE_GROUP_OF, AGE_GROUPS, CLASSES
 
-PriorName = Literal["population", "balanced"]
+# `population`, `balanced`, or shares by class or by age group.
+Prior = str | Mapping[str, float]
 
-# Our choice, not a census. Within a group, genders are equal.
-_POPULATION = {"child": 0.05, "youth": 0.07 / 2, "adult": 0.73 / 2, "senior": 0.15 / 2}
-_SHARES = {
-    "population": {label: _POPULATION[AGE_GROUP_OF[label]] for label in CLASSES},
-    "balanced": dict.fromkeys(CLASSES, 1 / len(CLASSES)),
+_NAMED: dict[str, Mapping[str, float]] = {
+    # Our choice, not a census.
+    "population": {"child": 0.05, "youth": 0.07, "adult": 0.73, "senior": 0.15},
+    "balanced": dict.fromkeys(CLASSES, 1.0),
 }
 
 
-def log_prior(name: str, classes: Sequence[str]) -> Floats:
-    """The log share of each of a model's classes."""
-    if name not in _SHARES:
-        raise UsageError(f"there is no prior {name!r}. Choose from {', '.join(_SHARES)}.")
-    return np.log([_SHARES[name][label] for label in classes])
+def log_prior(prior: Prior, classes: Sequence[str]) -> Floats:
+    """The log share of each of a model's classes. A group's share is split evenly by gender."""
+    shares = _parse(prior) if isinstance(prior, str) else prior
+    if set(shares) == set(AGE_GROUPS):
+        shares = {c: shares[AGE_GROUP_OF[c]] / (1 if c == "C" else 2) for c in CLASSES}
+    if not set(classes) <= set(shares) <= set(CLASSES):
+        raise UsageError(
+            f"a prior needs a share for each class ({', '.join(classes)}) or for each age group "
+            f"({', '.join(AGE_GROUPS)}), not for {', '.join(map(str, shares))}."
+        )
+    values = np.array([shares[label] for label in classes], float)
+    if not (all(0 <= value < math.inf for value in values) and values.any()):
+        raise UsageError("a prior's shares must be numbers, none below 0 and not all 0.")
+    with np.errstate(divide="ignore"):  # a share of 0 rules its class out
+        logs: Floats = np.log(values / values.sum())
+    return logs
+
+
+def _parse(text: str) -> Mapping[str, float]:
+    if text in _NAMED:
+        return _NAMED[text]
+    try:
+        pairs = (part.split("=") for part in text.split(","))
+        return {name.strip(): float(share) for name, share in pairs}
+    except ValueError:
+        raise UsageError(
+            f"the prior {text!r} is not population, balanced, or shares such as "
+            f"child=0,youth=10,adult=70,senior=20."
+        ) from None

@@ -2,6 +2,7 @@
 
 import re
 import tomllib
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -10,7 +11,7 @@ from msgspec import Meta
 from msgspec.structs import asdict
 
 from voxage.errors import RecipeError
-from voxage.features.extraction import FeatureName
+from voxage.features.extraction import Extractor, FeatureName
 from voxage.features.mfcc import MfccSettings
 from voxage.files import PathLike
 from voxage.gmm.em import UbmSettings
@@ -21,13 +22,14 @@ from voxage.subsystems.functionals_svm import FunctionalsSvm
 from voxage.subsystems.gmm_ubm import GmmUbm
 from voxage.subsystems.mean_svm import MeanSvm
 from voxage.subsystems.mllr_svm import MllrSvm
+from voxage.subsystems.network import Compact, Wav2vec2
 from voxage.subsystems.prosody_svm import ProsodySvm
 from voxage.subsystems.sparse import SparseRepresentation
 from voxage.subsystems.supervector_svm import SupervectorSvm
 from voxage.subsystems.uwpp_svm import UwppSvm
 
 BUILT_IN = {path.stem: path for path in sorted(Path(__file__).with_name("recipes").glob("*.toml"))}
-DEFAULT_RECIPE = "li2013"
+DEFAULT_RECIPE = "default"
 
 FusionMethod = Literal["weighted_sum", "logistic"]
 
@@ -43,6 +45,8 @@ class Subsystems(Settings, frozen=True, omit_defaults=True):
     mllr_svm: MllrSvm | None = None
     prosody_svm: ProsodySvm | None = None
     supervector_svm: SupervectorSvm | None = None
+    compact: Compact | None = None
+    wav2vec2: Wav2vec2 | None = None
 
     def chosen(self) -> dict[str, Subsystem]:
         return {name: each for name, each in asdict(self).items() if each is not None}
@@ -57,7 +61,7 @@ class FusionSettings(Settings, frozen=True):
 class Recipe(Settings, frozen=True):
     subsystems: Subsystems
     scheme: SchemeName = "li2013"
-    sample_rate: Literal[8000, 16000] = 8000
+    sample_rate: Literal[8000, 16000] = 8000  # of the papers' features; the networks take 16 kHz
     seed: Annotated[int, Meta(ge=0, lt=2**32)] = 0
     mfcc: MfccSettings = MfccSettings()
     ubm: UbmSettings = UbmSettings()
@@ -74,6 +78,13 @@ class Recipe(Settings, frozen=True):
     @property
     def features(self) -> frozenset[FeatureName]:
         return frozenset(each.feature for each in self.subsystems.chosen().values())
+
+    @property
+    def knows_ages(self) -> bool:
+        return any(each.knows_ages for each in self.subsystems.chosen().values())
+
+    def extractor(self, graphs: Mapping[str, bytes]) -> Extractor:
+        return Extractor(self.features, self.sample_rate, self.mfcc, graphs)
 
 
 def recipe_path(name_or_path: PathLike) -> Path:

@@ -1,5 +1,6 @@
-"""Model files: a ZIP archive of `model.json` and `arrays.safetensors`."""
+"""Model files: a ZIP archive of `model.json`, `arrays.safetensors` and any ONNX encoders."""
 
+import hashlib
 import io
 import zipfile
 import zlib
@@ -11,15 +12,16 @@ import safetensors.numpy
 from safetensors import SafetensorError
 
 from voxage.errors import ModelError
+from voxage.features import encoders
 from voxage.files import PathLike, write_whole
-from voxage.labels import CLASSES
 from voxage.model.classifier import Classifier, Description
+from voxage.model.recipe import Recipe
 
 FORMAT_VERSION = 1
-EMBEDDED = Path(__file__).with_name("embedded.voxage")
+SHIPPED = {name: Path(__file__).with_name(f"{name}.voxage") for name in ("default", "large")}
 LARGEST_BYTES = 4 * 2**30
 
-_DESCRIPTION, _ARRAYS = "model.json", "arrays.safetensors"
+_DESCRIPTION, _ARRAYS, _CHECKSUMS = "model.json", "arrays.safetensors", "SHA256SUMS"
 _DAMAGE = (
     *(zipfile.BadZipFile, zlib.error, EOFError, RuntimeError),  # of the archive
     *(msgspec.MsgspecError, SafetensorError),  # of a member
@@ -32,8 +34,20 @@ class _Version(msgspec.Struct):
 
 
 def model_path(given: PathLike | None) -> Path:
-    """The embedded model's file, or the path as it was given."""
-    return EMBEDDED if given is None else Path(given)
+    """The file of the `default` or the `large` model, or the path as it was given."""
+    if given is None or isinstance(given, str):
+        return SHIPPED.get("default" if given is None else given) or Path(given or "")
+    return Path(given)
+
+
+def shipped_graphs(recipe: Recipe) -> dict[str, bytes]:
+    """The encoders that a recipe needs, taken from the shipped models."""
+    homes = {"compact": "default", "wav2vec2": "large"}
+    return {
+        name: load_classifier(SHIPPED[home]).graphs[name]
+        for name, home in homes.items()
+        if name in recipe.features
+    }
 
 
 def save_classifier(classifier: Classifier, path: Path) -> None:
@@ -43,7 +57,9 @@ def save_classifier(classifier: Classifier, path: Path) -> None:
     members = {
         _DESCRIPTION: msgspec.json.format(msgspec.json.encode(description)),
         _ARRAYS: safetensors.numpy.save(arrays),
+        **{f"{name}.onnx": graph for name, graph in sorted(classifier.graphs.items())},
     }
+    members[_CHECKSUMS] = _checksums(members)
     content = io.BytesIO()
     with zipfile.ZipFile(content, "w") as archive:
         for name, member in members.items():
@@ -69,19 +85,21 @@ def load_classifier(path: Path) -> Classifier:
 def _read_archive(path: Path, archive: zipfile.ZipFile) -> Classifier:
     if sum(member.file_size for member in archive.infolist()) > LARGEST_BYTES:
         raise ModelError(f"{path} unpacks to more than the {LARGEST_BYTES >> 30} GiB of a model.")
-    text = archive.read(_DESCRIPTION)
-    version = msgspec.json.decode(text, type=_Version).format_version
+    version = msgspec.json.decode(archive.read(_DESCRIPTION), type=_Version).format_version
     if version > FORMAT_VERSION:
         raise ModelError(
             f"{path} has format version {version}, newer than the {FORMAT_VERSION} "
             f"that this voxage reads: upgrade voxage to open it."
         )
-    description = msgspec.json.decode(text, type=Description)
-    arrays = safetensors.numpy.load(archive.read(_ARRAYS))
-    if not all(np.isfinite(array).all() for array in arrays.values()):
-        raise ValueError("an array is not finite")
-    classifier = Classifier(description, arrays)
-    n_classes = len(set(description.classes) & set(CLASSES))
-    if any(each.offsets.shape != (n_classes,) for each in classifier.fusion.calibrations):
-        raise ValueError("the classes do not fit the arrays")
-    return classifier
+    members = {name: archive.read(name) for name in archive.namelist()}
+    if members.pop(_CHECKSUMS) != _checksums(members):
+        raise ValueError("a member was changed after the model was written")
+    description = msgspec.json.decode(members[_DESCRIPTION], type=Description)
+    graphs = {n: members[f"{n}.onnx"] for n in encoders.NAMES & description.recipe.features}
+    return Classifier(description, safetensors.numpy.load(members[_ARRAYS]), graphs)
+
+
+def _checksums(members: dict[str, bytes]) -> bytes:
+    """As `sha256sum` prints them."""
+    lines = (f"{hashlib.sha256(members[name]).hexdigest()}  {name}\n" for name in sorted(members))
+    return "".join(lines).encode()

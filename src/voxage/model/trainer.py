@@ -1,21 +1,25 @@
 """The steps of training on one set of clips. Each is cached, so an interrupted run resumes."""
 
 from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass
 from functools import cached_property, partial, reduce
 from operator import add
 
 import numpy as np
 
+from voxage import ages
 from voxage.arrays import Floats, Ints, NamedArrays
 from voxage.cache import Cache, code_digest, digest
 from voxage.corpus.speakers import number_speakers
 from voxage.errors import CorpusError
+from voxage.features.extraction import Extractor
 from voxage.gmm.em import train_ubm
 from voxage.gmm.mixture import Mixture
 from voxage.labels import CLASSES, SCHEMES, Scheme
 from voxage.model.calibration import Trials
 from voxage.model.evidence import Evidence
 from voxage.model.hearing import HeardClip
+from voxage.model.outcomes import Outcomes
 from voxage.model.recipe import Recipe
 from voxage.parallel import map_over_cores
 from voxage.progress import track
@@ -43,29 +47,43 @@ def classes_in(clips: Sequence[HeardClip], scheme: Scheme) -> tuple[str, ...]:
 def make_examples(
     clips: Sequence[HeardClip], scheme: Scheme, classes: Sequence[str], ubm: Mixture, memo: Memo
 ) -> Examples:
-    """Every window of the clips that have one of the classes, as an utterance."""
+    """Every window of the clips, as an utterance. Those with no class are labelled -1."""
     n_windows = [len(each.windows) for each in clips]
-    labels = label_clips(clips, scheme, classes).repeat(n_windows)
-    utterances = [Utterance([window], ubm, memo) for each in clips for window in each.windows]
-    examples = Examples(utterances, labels, speakers_of(clips).repeat(n_windows), len(classes))
-    return examples.subset(labels >= 0)
+    cells = np.array([ages.cells_of(each.clip.age, each.clip.gender, scheme) for each in clips])
+    return Examples(
+        [Utterance([window], ubm, memo) for each in clips for window in each.windows],
+        label_clips(clips, scheme, classes).repeat(n_windows),
+        cells.repeat(n_windows, axis=0),
+        speakers_of(clips).repeat(n_windows),
+        len(classes),
+    )
 
 
+@dataclass(frozen=True)
 class Trainer:
     """Fits a UBM and subsystems to some clips, and scores other clips with them."""
 
-    def __init__(
-        self,
-        recipe: Recipe,
-        clips: Sequence[HeardClip],
-        store: Cache,
-        classes: tuple[str, ...] | None = None,
-    ) -> None:
-        self.recipe, self.clips, self.scheme = recipe, clips, SCHEMES[recipe.scheme]
-        self.classes = classes or classes_in(clips, self.scheme)
-        self._store = store
-        self._ubm_key = digest(_keys(clips), recipe.ubm, recipe.seed, code_digest("gmm"))
-        self._fitted: dict[str, NamedArrays] = {}
+    recipe: Recipe
+    extractor: Extractor
+    clips: Sequence[HeardClip]
+    store: Cache
+    classes: tuple[str, ...]
+
+    @property
+    def scheme(self) -> Scheme:
+        return SCHEMES[self.recipe.scheme]
+
+    @cached_property
+    def cell_shares(self) -> Floats | None:
+        """How common each gender and age is among the speakers, if the recipe knows ages."""
+        if not self.recipe.knows_ages:
+            return None
+        known = self.examples.subset(self.examples.labels >= 0)
+        return ages.smoothed_shares(known.cells, 1 / np.bincount(known.speakers)[known.speakers])
+
+    @cached_property
+    def outcomes(self) -> Outcomes:
+        return Outcomes.of(self.scheme, self.classes, self.cell_shares)
 
     @cached_property
     def ubm(self) -> Mixture:
@@ -73,7 +91,7 @@ class Trainer:
         if "mfcc" not in self.recipe.features:
             return _NO_UBM
         frames = [window.features["mfcc"] for each in self.clips for window in each.windows]
-        arrays = self._store.fetch(
+        arrays = self.store.fetch(
             self._ubm_key, lambda: train_ubm(frames, self.recipe.ubm, self.recipe.seed).to_arrays()
         )
         return Mixture.from_arrays(arrays)
@@ -83,15 +101,17 @@ class Trainer:
         return make_examples(self.clips, self.scheme, self.classes, self.ubm, self._memo)
 
     def fit(self, name: str, subsystem: Subsystem) -> NamedArrays:
-        key, ubm = self._subsystem_key(name, subsystem), self.ubm
-        if key not in self._fitted:
-            try:
-                self._fitted[key] = self._store.fetch(
-                    key, lambda: subsystem.fit(self.examples, ubm, self.recipe.seed)
-                )
-            except CorpusError as error:
-                raise CorpusError(f"the subsystem `{name}` cannot be trained: {error}") from None
-        return self._fitted[key]
+        examples, ubm = self.examples, self.ubm
+        is_useful = examples.labels >= 0
+        if subsystem.knows_ages:
+            is_useful = (~examples.cells).sum(axis=1) > 0
+        try:
+            return self.store.fetch(
+                self._subsystem_key(name, subsystem),
+                lambda: subsystem.fit(examples.subset(is_useful), ubm, self.recipe.seed),
+            )
+        except CorpusError as error:
+            raise CorpusError(f"the subsystem `{name}` cannot be trained: {error}") from None
 
     def trials(
         self, subsystems: dict[str, Subsystem], clips: Sequence[HeardClip], *, whole: bool = False
@@ -104,7 +124,10 @@ class Trainer:
         scores = np.stack([self._scores(*step, clips, whole) for step in steps], axis=1)
         speech_s = np.array([each.speech_s for each in clips])
         labels = label_clips(clips, self.scheme, self.classes)
-        return Trials(scores, speech_s, labels, speakers_of(clips))
+        allowed = np.array(
+            [self.outcomes.allowed(each.clip.age, each.clip.gender) for each in clips]
+        )
+        return Trials(self.outcomes, scores, speech_s, labels, allowed, speakers_of(clips))
 
     def _scores(
         self, name: str, subsystem: Subsystem, clips: Sequence[HeardClip], whole: bool
@@ -115,32 +138,43 @@ class Trainer:
             scored = map_over_cores(partial(self._score_batch, scorer, whole), batches)
             return {"scores": np.concatenate(list(track(scored, f"Scoring {name}", len(batches))))}
 
-        key = digest(self._subsystem_key(name, subsystem), _keys(clips), whole)
-        return self._store.fetch(key, score_clips)["scores"]
+        key = digest(
+            self._subsystem_key(name, subsystem), _keys(clips), whole, self.recipe.knows_ages
+        )
+        return self.store.fetch(key, score_clips)["scores"]
 
     def _score_batch(self, scorer: Scorer, whole: bool, clips: Sequence[HeardClip]) -> Floats:
         by_clip = [[Utterance([w], self.ubm, self._memo) for w in each.windows] for each in clips]
         if whole:
             by_clip = [[Utterance.join(parts)] if parts else [] for parts in by_clip]
         utterances = [utterance for parts in by_clip for utterance in parts]
-        rows = iter(scorer(utterances) if utterances else np.empty(0))
-        scores = np.full((len(clips), len(self.classes)), np.nan)
+        rows = iter(self.outcomes.spread(scorer(utterances))[:, None] if utterances else ())
+        scores = np.full((len(clips), len(self.outcomes.class_of)), np.nan)
         for i, parts in enumerate(by_clip):
-            if windows := [Evidence.of_window(next(rows)[None], each.speech_s) for each in parts]:
+            if windows := [Evidence.of_window(next(rows), each.speech_s) for each in parts]:
                 scores[i] = reduce(add, windows).scores[0]
         return scores
 
     def _memo(self, key: Hashable, compute: Callable[[], NamedArrays]) -> NamedArrays:
-        return self._store.fetch(digest(self._ubm_key, key), compute)
+        return self.store.fetch(digest(self._ubm_key, key), compute)
 
     def _subsystem_key(self, name: str, subsystem: Subsystem) -> str:
-        return digest(self._examples_key, name, subsystem)
+        features = (
+            self._ubm_key if subsystem.feature == "mfcc" else self.extractor.key(subsystem.feature)
+        )
+        return digest(self._examples_key, features, name, subsystem)
+
+    @cached_property
+    def _ubm_key(self) -> str:
+        settings = (self.extractor.key("mfcc"), self.recipe.ubm, self.recipe.seed)
+        return digest(_keys(self.clips), settings, code_digest("gmm"))
 
     @cached_property
     def _examples_key(self) -> str:
-        labels = label_clips(self.clips, self.scheme, self.classes).tolist()
-        code = code_digest("corpus", "subsystems", "subsystems/svm")
-        return digest(self._ubm_key, labels, speakers_of(self.clips).tolist(), code)
+        labels = [(each.clip.speaker, each.clip.age, each.clip.gender) for each in self.clips]
+        code = code_digest(".", "corpus", "subsystems", "subsystems/svm")
+        settings = (self.recipe.scheme, self.classes, self.recipe.seed)
+        return digest(_keys(self.clips), labels, settings, code)
 
 
 def _keys(clips: Sequence[HeardClip]) -> list[list[str]]:

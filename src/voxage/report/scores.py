@@ -5,8 +5,7 @@ from typing import Any
 
 from voxage.analysis.evaluation import Evaluation
 from voxage.labels import SCHEMES
-from voxage.metrics import TASKS, Confusion
-from voxage.model.classifier import ScoreSummary
+from voxage.metrics import TASKS, Confusion, ScoreSummary
 from voxage.report.text import markdown_table, number
 
 _TASK_NAMES = {"age_gender": "7-class", "age": "Age", "gender": "Gender"}
@@ -75,6 +74,9 @@ def _score_table(systems: Mapping[str, ScoreSummary]) -> str:
     columns = [(task, measure) for task in TASKS for measure in _MEASURES]
     columns.insert(2, ("age_gender", "precision"))
     header = [f"{_TASK_NAMES[task]} {_MEASURES.get(measure, measure)}" for task, measure in columns]
+    if "years" in systems["overall"]:
+        columns += [("years", "error"), ("years", "coverage")]
+        header += ["Error in years", "80% interval covers"]
     rows = [
         [name, *(number(scores[task][measure]) for task, measure in columns)]
         for name, scores in systems.items()

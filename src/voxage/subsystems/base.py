@@ -1,7 +1,7 @@
 """What every subsystem is given, and what it must offer."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import compress
 from typing import ClassVar
 
@@ -17,10 +17,15 @@ from voxage.subsystems.utterance import Utterance
 
 @dataclass(frozen=True)
 class Examples:
-    """Labelled utterances. `labels` index the model's classes."""
+    """Labelled utterances.
+
+    `labels` index the model's classes, and `cells` marks the cells of `voxage.ages` that each
+    utterance's labels allow.
+    """
 
     utterances: Sequence[Utterance]
     labels: Ints
+    cells: Bools
     speakers: Ints
     n_classes: int
 
@@ -28,19 +33,19 @@ class Examples:
         return len(self.utterances)
 
     def subset(self, keep: Bools) -> "Examples":
-        utterances = list(compress(self.utterances, keep))
-        return Examples(utterances, self.labels[keep], self.speakers[keep], self.n_classes)
+        return self._rows(list(compress(self.utterances, keep)), np.flatnonzero(keep))
 
     def by_speaker(self) -> "Examples":
         """One utterance for each speaker, made of all their speech in a class."""
-        groups: dict[tuple[int, int], list[Utterance]] = {}
-        for utterance, label, speaker in zip(
-            self.utterances, self.labels, self.speakers, strict=True
-        ):
-            groups.setdefault((label, speaker), []).append(utterance)
-        labels, speakers = np.array(list(groups)).T
-        joined = [Utterance.join(parts) for parts in groups.values()]
-        return replace(self, utterances=joined, labels=labels, speakers=speakers)
+        groups: dict[tuple[int, int], list[int]] = {}
+        for row, group in enumerate(zip(self.labels, self.speakers, strict=True)):
+            groups.setdefault(group, []).append(row)
+        joined = [Utterance.join([self.utterances[i] for i in rows]) for rows in groups.values()]
+        return self._rows(joined, np.array([rows[0] for rows in groups.values()]))
+
+    def _rows(self, utterances: Sequence[Utterance], rows: Ints) -> "Examples":
+        labels, cells, speakers = self.labels[rows], self.cells[rows], self.speakers[rows]
+        return Examples(utterances, labels, cells, speakers, self.n_classes)
 
 
 # Utterances to log-domain class scores, (n_utterances, n_classes). A row of NaN abstains.
@@ -51,6 +56,13 @@ class Subsystem(Settings, frozen=True):
     """A way to score classes. Its fields are its table in a recipe; what it learns is arrays."""
 
     feature: ClassVar[FeatureName]
+    # If so, it scores the cells of `voxage.ages` and not the classes, and it also learns from
+    # utterances whose labels settle no class.
+    knows_ages: ClassVar[bool] = False
+
+    @property
+    def hears_training_clips(self) -> bool:
+        return True
 
     def fit(self, examples: Examples, ubm: Mixture, seed: int) -> NamedArrays:
         raise NotImplementedError

@@ -6,6 +6,7 @@ from typing import ClassVar
 from voxage.arrays import Floats
 from voxage.features.extraction import FeatureName
 from voxage.gmm.mixture import Mixture
+from voxage.settings import Positive
 from voxage.subsystems.svm import Scaling
 from voxage.subsystems.utterance import Utterance
 from voxage.subsystems.vector_svm import VectorSvm
@@ -14,6 +15,8 @@ from voxage.subsystems.vector_svm import VectorSvm
 class FunctionalsSvm(VectorSvm, frozen=True):
     feature: ClassVar[FeatureName] = "functionals"
     scaling: ClassVar[Scaling] = "standardise"
+
+    cost: Positive = 0.5
 
     def vectoriser(self, ubm: Mixture) -> Callable[[Utterance], Floats]:
         return lambda utterance: utterance.rows("functionals").mean(axis=0)

@@ -26,7 +26,7 @@ class MeanSvm(Subsystem, frozen=True):
     feature: ClassVar[FeatureName] = "mfcc"
 
     relevance: Positive = 12.0
-    cost: Positive = 1.0
+    cost: Positive = 3.0
     back_end_share: Share = 0.3  # of each class's speakers
     back_end_cost: Positive = 0.1
 

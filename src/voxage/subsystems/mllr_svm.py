@@ -21,7 +21,7 @@ class MllrSvm(Subsystem, frozen=True):
     feature: ClassVar[FeatureName] = "mfcc"
 
     prior_frames: Positive = 1000.0  # how hard the matrix is pulled towards the identity
-    lda_shrinkage: Share = 0.7
+    lda_shrinkage: Share = 0.4
     cost: Positive = 0.1
 
     def fit(self, examples: Examples, ubm: Mixture, seed: int) -> NamedArrays:

@@ -25,7 +25,7 @@ class ProsodySvm(Subsystem, frozen=True):
     feature: ClassVar[FeatureName] = "prosody"
 
     contours: Annotated[tuple[Contour, ...], Meta(min_length=1)] = CONTOURS
-    cost: Positive = 0.1
+    cost: Positive = 0.5
 
     def fit(self, examples: Examples, ubm: Mixture, seed: int) -> NamedArrays:
         units = [each.rows("prosody") for each in examples.utterances]

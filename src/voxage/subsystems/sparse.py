@@ -27,7 +27,7 @@ class SparseRepresentation(Subsystem, frozen=True):
     problem: Literal["A", "B"] = "B"  # eq. 11, or eq. 15 with its error vector
     ratio: Literal["l1", "l2"] = "l2"  # eq. 17 or eq. 18
     square_root: bool = True
-    epsilon: Share = 0.3
+    epsilon: Share = 0.45
 
     def fit(self, examples: Examples, ubm: Mixture, seed: int) -> NamedArrays:
         atoms = self._unit_vectors(examples.utterances)

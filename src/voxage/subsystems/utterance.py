@@ -19,7 +19,7 @@ Memo = Callable[[Hashable, Callable[[], NamedArrays]], NamedArrays]
 @dataclass(frozen=True)
 class Window:
     features: NamedArrays
-    key: str = ""  # stands for the audio, and for everything that made the features from it
+    key: str = ""  # stands for its audio
 
     @property
     def speech_s(self) -> float:

@@ -7,6 +7,7 @@ from voxage.arrays import Floats
 from voxage.features.extraction import FeatureName
 from voxage.gmm.mixture import Mixture
 from voxage.gmm.supervectors import weight_posteriors
+from voxage.settings import Positive
 from voxage.subsystems.utterance import Utterance
 from voxage.subsystems.vector_svm import VectorSvm
 
@@ -14,6 +15,7 @@ from voxage.subsystems.vector_svm import VectorSvm
 class UwppSvm(VectorSvm, frozen=True):
     feature: ClassVar[FeatureName] = "mfcc"
 
+    cost: Positive = 0.2
     kernel: Literal["linear", "bhattacharyya"] = "bhattacharyya"  # eq. 5 or eq. 6
 
     def vectoriser(self, ubm: Mixture) -> Callable[[Utterance], Floats]:

@@ -15,7 +15,7 @@ from voxage.analysis.experiments.study import Figure, Study, Table, beside, conf
 from voxage.metrics import Confusion
 from voxage.model.fitting import score_clips
 from voxage.model.hearing import HeardClip
-from voxage.model.trainer import Trainer
+from voxage.model.trainer import Trainer, classes_in
 from voxage.subsystems.base import Subsystem
 from voxage.subsystems.gmm_ubm import Adaptation, GmmUbm
 
@@ -83,14 +83,17 @@ def _svm_systems(study: Study) -> Table:
 
 
 def _best_systems(study: Study, best: dict[str, tuple[Trainer, Subsystem]]) -> Table:
-    rows = Rows()
+    scheme, rows = study.trainer().scheme, Rows()
+    tests = {
+        name: clips for name, clips in study.tests.items() if len(classes_in(clips, scheme)) > 1
+    }
     for name, (trainer, subsystem) in best.items():
         matched, mismatched = paper.TABLE_3[name]
         rows.append([name, *_figures(_confusion(trainer, subsystem, study.tuning), matched)])
-        for clips in study.tests.values():
+        for clips in tests.values():
             rows[-1] += _figures(_confusion(trainer, subsystem, clips), mismatched)
     title = "Table 3: precision (P) and recall (R) of the paper's best two systems"
-    return Table(title, ["System", *_paired(["Development", *study.tests])], rows)
+    return Table(title, ["System", *_paired(["Development", *tests])], rows)
 
 
 def _gmm(adaptation: Adaptation) -> Subsystem:

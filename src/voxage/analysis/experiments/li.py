@@ -5,13 +5,15 @@ fusion that was tuned on them.
 """
 
 import dataclasses
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
+import numpy as np
 from msgspec.structs import replace
 
 from voxage.analysis.experiments import li_figures as paper
 from voxage.analysis.experiments.study import Figure, Study, Table, beside, confusion_table
+from voxage.arrays import Floats
 from voxage.metrics import TASKS, Scores
 from voxage.model.calibration import Trials
 from voxage.model.fitting import score_clips
@@ -76,26 +78,43 @@ def _prosodic_features(study: Study, trainer: Trainer) -> Table:
 
 
 def _fusions(study: Study, trainer: Trainer, trials: Trials) -> Table:
+    def figures(
+        chosen: Trials, method: FusionMethod, published: Sequence[float] | None
+    ) -> list[Figure]:
+        log_evidence = cross_fit(chosen, method, study.recipe.seed)[:, 0]
+        by_clip = _figures(score_clips(trainer, study.tuning, log_evidence))
+        return [*beside(by_clip, published), Figure(_ua_by_speaker(trials, log_evidence))]
+
     names, rows = list(study.recipe.subsystems.chosen()), Rows()
     for system, (numbers, published) in enumerate(paper.TABLE_6.items(), 1):
-        chosen = dataclasses.replace(trials, scores=trials.scores[:, [n - 1 for n in numbers]])
         name = names[system - 1] if len(numbers) == 1 else " + ".join(map(str, numbers))
-        ours = _figures(_cross_fitted(study, trainer, chosen))
-        rows.append([f"{system}. {name}", *beside(ours, published)])
-    logistic = _cross_fitted(study, trainer, trials, "logistic")
-    rows.append(["All, by logistic regression", *beside(_figures(logistic), None)])
-    return Table("Table 6: subsystems and their weighted sums", ["System", *_COLUMNS], rows)
+        chosen = trials.of_inputs([n - 1 for n in numbers])
+        rows.append([f"{system}. {name}", *figures(chosen, "weighted_sum", published)])
+    rows.append(["All, by logistic regression", *figures(trials, "logistic", None)])
+    header = ["System", *_COLUMNS, "7-class UA, speakers alike"]
+    return Table("Table 6: subsystems and their weighted sums", header, rows)
+
+
+def _ua_by_speaker(trials: Trials, log_evidence: Floats) -> float:
+    """UA when each speaker counts once, however many clips they have."""
+    known = trials.labels >= 0
+    labels, speakers = trials.labels[known], trials.speakers[known]
+    answers = np.array(trials.outcomes.winners(log_evidence[known]))
+    is_right = answers == np.array(trials.outcomes.classes)[labels]
+    weights = 1 / np.bincount(speakers)[speakers]
+    recalls = [np.average(is_right, weights=weights * (labels == k)) for k in np.unique(labels)]
+    return 100 * float(np.mean(recalls))
 
 
 def _test_tables(study: Study, trainer: Trainer, trials: Trials) -> Iterator[Table]:
     """The paper's last step: retrain on training and tuning clips, with the weights frozen."""
-    fusion = Fusion.fit(trials.subset(trials.labels >= 0), "weighted_sum")
-    final = Trainer(study.recipe, study.training + study.tuning, study.store, trainer.classes)
+    fusion = Fusion.fit(trials, "weighted_sum")
+    final = dataclasses.replace(trainer, clips=[*trainer.clips, *study.tuning])
     results, rows = {}, Rows()
     for name, clips in study.tests.items():
         test = final.trials(study.recipe.subsystems.chosen(), clips)
-        log_posteriors = fusion(test.scores, test.speech_s)
-        results[name], alone = (score_clips(final, clips, log_posteriors[:, i]) for i in (0, 1))
+        log_evidence = fusion.apply(test)
+        results[name], alone = (score_clips(final, clips, log_evidence[:, i]) for i in (0, 1))
         rows.append([f"{name}, system 1", *beside(_figures(alone), None)])
         rows.append([f"{name}, system 13", *beside(_figures(results[name]), paper.TABLE_8)])
     yield Table("Table 8: the test set", ["Corpus and system", *_COLUMNS], rows)
@@ -112,10 +131,9 @@ def _variant(study: Study, trainer: Trainer, name: str, **changes: Any) -> list[
     return _figures(_cross_fitted(study, trainer, trainer.trials({name: subsystem}, study.tuning)))
 
 
-def _cross_fitted(
-    study: Study, trainer: Trainer, trials: Trials, method: FusionMethod = "weighted_sum"
-) -> Scores:
-    return score_clips(trainer, study.tuning, cross_fit(trials, method, study.recipe.seed)[:, 0])
+def _cross_fitted(study: Study, trainer: Trainer, trials: Trials) -> Scores:
+    log_evidence = cross_fit(trials, "weighted_sum", study.recipe.seed)[:, 0]
+    return score_clips(trainer, study.tuning, log_evidence)
 
 
 def _figures(scores: Scores) -> list[float | None]:

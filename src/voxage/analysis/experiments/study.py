@@ -1,5 +1,6 @@
 """What both papers' experiments share: the corpora, and tables of our figures beside theirs."""
 
+import dataclasses
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -10,7 +11,7 @@ from voxage.cache import Cache
 from voxage.corpus import Corpus
 from voxage.corpus.speakers import check_apart, check_speakers
 from voxage.metrics import Confusion
-from voxage.model.fitting import hear_apart
+from voxage.model.fitting import prepare
 from voxage.model.hearing import HeardClip, hear_corpus
 from voxage.model.recipe import Recipe
 from voxage.model.trainer import Trainer
@@ -38,20 +39,20 @@ class Study:
     def __init__(
         self, recipe: Recipe, corpus: Corpus, dev: Corpus | None, test: Corpus | None, store: Cache
     ) -> None:
-        self.recipe, self.store = recipe, store
+        self.recipe = recipe
         if test is not None:
             check_speakers(test)
             for other in filter(None, (corpus, dev)):
                 check_apart(other, test)
-        self.training, self.tuning = hear_apart(corpus, dev, recipe, store)
+        self._trainer, self.tuning = prepare(corpus, dev, recipe, recipe.extractor({}), store)
         self.tests: dict[str, list[HeardClip]] = {}
-        for each in hear_corpus(test, recipe, store) if test else []:
+        for each in hear_corpus(test, self._trainer.extractor, store) if test else []:
             self.tests.setdefault(each.clip.cells.get("corpus") or "test", []).append(each)
 
     def trainer(self, **ubm_changes: Any) -> Trainer:
         """A trainer on the training clips, whose UBM differs from the recipe's as given."""
         recipe = replace(self.recipe, ubm=replace(self.recipe.ubm, **ubm_changes))
-        return Trainer(recipe, self.training, self.store)
+        return dataclasses.replace(self._trainer, recipe=recipe)
 
     def size(self, published: int) -> int:
         """The number of Gaussians that stands for one of the paper's, whose largest is 512."""

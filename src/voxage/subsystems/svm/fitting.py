@@ -29,7 +29,7 @@ def fit_svm(
     kernel: Kernel = LINEAR,
     probabilities: bool = True,
 ) -> NamedArrays:
-    """Train one SVM for each pair of classes, with classes and speakers weighed equally.
+    """Train one SVM for each pair of classes, with classes weighed equally.
 
     `vectors`, float32 of shape (n_rows, n_features), is overwritten: it is centred, scaled as
     `scaling` says, and brought to a mean squared norm of 1, so that `cost` means the same for
@@ -130,7 +130,7 @@ def _unheard_margins(problem: _Problem, machines: Floats, speakers: Ints) -> Flo
 def _fit_sigmoid(
     margins: Floats, labels: Ints, speakers: Ints, pair: tuple[int, int]
 ) -> tuple[float, float]:
-    """Platt's slope and offset. Each speaker counts once, so few speakers give a gentle slope."""
+    """Platt's slope and offset. The fewer the speakers, the gentler the slope."""
     from sklearn.linear_model import LogisticRegression
 
     rows = np.isin(labels, pair)

@@ -1,0 +1,1 @@
+"""The command that makes the two shipped networks: `python -m voxage.training.networks`."""

@@ -1,0 +1,87 @@
+"""Make the `default` and `large` models. Run it again to resume.
+
+python -m voxage.training.networks train.csv dev.csv noise-train.csv --work DIR -o DIR
+"""
+
+import logging
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated
+
+import torch
+import typer
+
+from voxage.arrays import NamedArrays, nest, unnest
+from voxage.cache import Cache, digest
+from voxage.cli.console import progress_bars, reporting
+from voxage.corpus import Corpus, read_corpus
+from voxage.corpus.speakers import check_apart
+from voxage.features.encoders import WIDTH
+from voxage.model.fitting import fit_classifier
+from voxage.model.recipe import read_recipe
+from voxage.model.storage import SHIPPED, save_classifier
+from voxage.training.networks.distil import distil, make_lessons
+from voxage.training.networks.export import export_teacher
+from voxage.training.networks.head import Head, HeadSettings, fit_head
+from voxage.training.networks.student import export_student, to_array
+from voxage.training.networks.takes import Take, make_takes, read_sound
+from voxage.training.networks.targets import Projection, fit_projection
+
+_WORK_BYTES = 10**11
+
+log = logging.getLogger("voxage")
+
+
+def main(
+    train: Annotated[Path, typer.Argument(help="A manifest of labelled speech.")],
+    dev: Annotated[Path, typer.Argument(help="Other speakers, to calibrate on.")],
+    noise: Annotated[Path, typer.Argument(help="A manifest of sounds that are not speech.")],
+    work: Annotated[Path, typer.Option(help="A folder for about 6 GB of work files.")],
+    output: Annotated[Path, typer.Option("--output", "-o", help="A folder for the models.")],
+    steps: Annotated[int, typer.Option(min=1, help="Of distillation.")] = 13_000,
+    seed: int = 0,
+) -> None:
+    """Train the head on wav2vec2, distil the compact network from both, and calibrate them."""
+    with reporting(), progress_bars():
+        corpus, tuning, store = read_corpus(train), read_corpus(dev), Cache(work, _WORK_BYTES)
+        check_apart(corpus, tuning)
+        graphs = train_encoders(corpus, read_corpus(noise), store, steps, seed)
+        output.mkdir(parents=True, exist_ok=True)
+        for name, shipped in SHIPPED.items():
+            recipe = read_recipe(Path(__file__).with_name(f"{name}.toml"))
+            used: dict[str, bytes] = {
+                feature: graph for feature, graph in graphs.items() if feature in recipe.features
+            }
+            classifier = fit_classifier(corpus, tuning, recipe, used, store)
+            save_classifier(classifier, output / shipped.name)
+            log.info("%s: %s", name, classifier.description.provenance.tuning_scores["overall"])
+
+
+def train_encoders(
+    corpus: Corpus, noise: Corpus, store: Cache, n_steps: int, seed: int
+) -> dict[str, bytes]:
+    noises = [read_sound(clip.path) for clip in noise]
+    takes, settings = make_takes(corpus, noises, store, seed), HeadSettings()
+    key = digest([clip.cells for clip in corpus], settings, seed)
+    arrays = store.fetch(key, lambda: _study_teacher(takes, settings, seed))
+    state = {name: torch.tensor(array) for name, array in unnest("head", arrays).items()}
+    head = Head(state["centre"], state["spread"], settings).eval()
+    head.load_state_dict(state)
+    projection = Projection(**unnest("projection", arrays))
+
+    lessons, shares = make_lessons(takes, head, projection)
+    takes.clear()  # the teacher's frames take gigabytes, and the lessons hold all that is needed
+    checkpoint = store.folder / f"student-{key[:12]}.pt"
+    student = distil(lessons, shares, noises, n_steps=n_steps, seed=seed, checkpoint=checkpoint)
+    return {"compact": export_student(student, WIDTH), "wav2vec2": export_teacher(head, projection)}
+
+
+def _study_teacher(takes: list[Take], settings: HeadSettings, seed: int) -> NamedArrays:
+    head = {
+        name: to_array(each) for name, each in fit_head(takes, settings, seed).state_dict().items()
+    }
+    return nest("head", head) | nest("projection", asdict(fit_projection(takes, seed)))
+
+
+if __name__ == "__main__":
+    typer.run(main)

@@ -1,0 +1,103 @@
+"""Versions of the training clips, each with the teacher's frames, kept on disk."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property, partial
+from pathlib import Path
+from typing import Literal, get_args
+
+import numpy as np
+import soxr
+
+from voxage.arrays import Floats, Ints, NamedArrays
+from voxage.audio import ReadOptions, Recording
+from voxage.cache import Cache, code_digest, digest
+from voxage.corpus import Clip, Corpus
+from voxage.features.encoders.encoder import Encoder, speech_weights
+from voxage.features.encoders.wav2vec2 import HOP_SAMPLES
+from voxage.features.listening import locate_speech
+from voxage.parallel import map_over_cores
+from voxage.progress import track
+from voxage.training.networks.degrade import SAMPLE_RATE, degrade
+from voxage.training.networks.graph import Graph
+from voxage.training.networks.wav2vec2_graph import WIDTH, add_wav2vec2
+
+# As recorded; played faster or slower, which makes a new voice; or through a random channel.
+Kind = Literal["clean", "shifted", "degraded"]
+
+_CLIPS_PER_SPEAKER: dict[Kind, int] = {"clean": 8, "shifted": 6, "degraded": 4}
+_LONGEST_S: dict[Kind, int] = {"clean": 6, "shifted": 3, "degraded": 3}
+_FIRST_CLIP: dict[Kind, int] = {"clean": 0, "shifted": 8, "degraded": 14}  # so that few repeat
+_SPEEDS = (0.85, 1.25)
+
+
+@dataclass(frozen=True)
+class Take:
+    clip: Clip
+    kind: Kind
+    speed: float
+    samples: Floats  # float16, 16 kHz, a whole number of the teacher's hops
+    teacher: Floats  # float16, of shape (n_frames, 768)
+    spoken: Ints  # which of the frames are speech
+
+    @cached_property
+    def mean_frame(self) -> Floats:
+        mean: Floats = self.teacher[self.spoken].mean(axis=0, dtype=np.float32)
+        return mean
+
+
+def read_sound(path: Path, options: ReadOptions | None = None) -> Floats:
+    """The first channel of a clip's first minute."""
+    return next(Recording(path, options or ReadOptions()).windows(SAMPLE_RATE, 60))[:, 0].copy()
+
+
+def make_takes(corpus: Corpus, noises: Sequence[Floats], store: Cache, seed: int) -> list[Take]:
+    """The teacher is slow, so it hears only a few short clips of each speaker, each once."""
+    by_speaker = defaultdict(list)
+    for clip in corpus:
+        by_speaker[clip.speaker].append(clip)
+    plan: list[tuple[Clip, Kind]] = []
+    for kind in get_args(Kind):
+        for clips in by_speaker.values():
+            first = _FIRST_CLIP[kind] % len(clips)
+            chosen = (clips[first:] + clips[:first])[: _CLIPS_PER_SPEAKER[kind]]
+            plan += [(clip, kind) for clip in chosen]
+    graph = Graph()
+    teacher = Encoder("wav2vec2", graph.serialise({"samples": ["n"]}, add_wav2vec2(graph), WIDTH))
+
+    def fetch_take(step: tuple[Clip, Kind]) -> Take:
+        clip, kind = step
+        key = digest("take", seed, kind, clip.cells)
+        rng = np.random.default_rng(int(key, 16))
+        take = store.fetch(key, partial(_record_take, rng, teacher, clip, kind, noises))
+        marks = store.fetch(digest(key, code_digest("features")), partial(_mark, take["samples"]))
+        speed = float(take["speed"])
+        return Take(clip, kind, speed, take["samples"], take["teacher"], marks["spoken"])
+
+    takes = track(map_over_cores(fetch_take, plan), "Teacher", len(plan))
+    return [take for take in takes if len(take.spoken)]
+
+
+def _mark(samples: Floats) -> NamedArrays:
+    is_speech = locate_speech(samples.astype(np.float32), SAMPLE_RATE).is_speech
+    return {"spoken": np.flatnonzero(speech_weights(is_speech))}
+
+
+def _record_take(
+    rng: np.random.Generator, teacher: Encoder, clip: Clip, kind: Kind, noises: Sequence[Floats]
+) -> NamedArrays:
+    sound, speed = read_sound(clip.path, clip.options), 1.0
+    if kind == "shifted":
+        speed = float(np.exp(rng.uniform(*np.log(_SPEEDS))))
+        sound = soxr.resample(sound, SAMPLE_RATE * speed, SAMPLE_RATE)
+    length = min(len(sound) // HOP_SAMPLES * HOP_SAMPLES, _LONGEST_S[kind] * SAMPLE_RATE)
+    sound = sound[rng.integers(len(sound) - length + 1) :][:length]
+    if kind == "degraded":
+        sound = degrade(rng, sound, noises)
+    sound = sound / (np.abs(sound).max() + 1e-9)
+    return {
+        "speed": np.array(speed),
+        "samples": sound.astype(np.float16),
+        "teacher": teacher.frames(sound).astype(np.float16),
+    }

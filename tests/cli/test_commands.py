@@ -1,0 +1,180 @@
+import csv
+import io
+import json
+import os
+import pty
+import shutil
+import subprocess
+import sys
+
+import pytest
+from typer.testing import CliRunner
+
+import voxage
+from tests.voices import MAN, WOMAN, rewrite
+from voxage.cli.app import app
+
+
+def run(*arguments):
+    return CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
+
+
+def run_process(*arguments, **settings):
+    command = [sys.executable, "-m", "voxage", *map(str, arguments)]
+    return subprocess.run(command, **{"capture_output": True, "timeout": 120} | settings)
+
+
+@pytest.fixture
+def small_gmm(tmp_path):
+    (tmp_path / "r.toml").write_text(run("recipe", "gmm").stdout.replace("512", "16"))
+    return tmp_path / "r.toml"
+
+
+def test_the_example_prints_an_adult_man_and_loads_nothing_heavy():
+    result = run_process("predict", "--example", env=os.environ | {"PYTHONPROFILEIMPORTTIME": "1"})
+    assert result.stdout.split()[-5:-3] == [b"male", b"adult"]
+    imported = {line.split()[-1] for line in result.stderr.decode().splitlines()}
+    assert "onnxruntime" in imported
+    assert not imported & {"numba", "sklearn", "scipy", "torch", "huggingface_hub"}
+
+
+def test_the_version():
+    assert run("--version").stdout == f"voxage {voxage.__version__}\n"
+
+
+def test_standard_input_gives_the_librarys_record(model):
+    result = run_process("predict", "-", "--format", "jsonl", input=MAN.read_bytes())
+    assert json.loads(result.stdout) == model.predict(MAN)[0].to_dict() | {"source": "-"}
+    assert (result.returncode, result.stderr) == (0, b"")
+
+
+def test_a_terminal_gets_a_progress_bar_and_the_results_stay_clean():
+    reader, terminal = pty.openpty()
+    result = run_process(
+        *("predict", MAN, WOMAN, "--format", "jsonl"),
+        capture_output=False,
+        stdout=subprocess.PIPE,
+        stderr=terminal,
+        env=os.environ | {"TERM": "xterm"},
+    )
+    assert b"Predicting" in os.read(reader, 10**5)
+    assert [json.loads(line)["gender"] for line in result.stdout.splitlines()] == ["male", "female"]
+
+
+def test_a_failed_input_gives_status_1_and_every_other_result():
+    result = run("predict", "missing.wav", WOMAN, "--format", "csv")
+    rows = list(csv.DictReader(io.StringIO(result.stdout)))
+    assert [(row["status"], row["gender"]) for row in rows] == [("error", ""), ("ok", "female")]
+    assert result.exit_code == 1
+    assert result.stderr.startswith("error: missing.wav: ")
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        ["predict"],
+        ["predict", MAN, "--start", "5", "--end", "2"],
+        ["predict", MAN, "--format", "xml"],
+        ["predict", MAN, "--prior", "census"],
+        ["predict", MAN, "--model", MAN],
+        ["predict", MAN, "-o", "no/such/folder.csv"],
+        ["info", "--model", "missing.voxage"],
+        ["evaluate", "missing.csv"],
+        ["train", "missing.csv", "--recipe", "li2031", "-o", "m.voxage"],
+    ],
+)
+def test_wrong_usage_gives_status_2_and_no_results(arguments):
+    result = run(*arguments)
+    assert (result.exit_code, result.stdout) == (2, "")
+    assert result.stderr
+
+
+def test_no_output_overwrites_an_input(tmp_path, monkeypatch, li_model):
+    monkeypatch.chdir(tmp_path)
+    shutil.copy(MAN, "voice")
+    shutil.copy(MAN, "other.flac")
+    os.link("voice", "link.csv")
+    (tmp_path / "m.csv").write_text("path,speaker,age,gender\nvoice,a,30,male\n")
+    li_model.save("model")
+    before = {path: path.read_bytes() for path in tmp_path.iterdir()}
+    for arguments in [
+        "predict voice -o ./voice",
+        "predict voice -o link.csv",
+        "predict m.csv -o m.csv",
+        "predict m.csv -o voice",
+        "predict -o other.flac voice",
+        "predict voice --model model -o model",
+        "train m.csv -o m.csv",
+        "train m.csv -o voice",
+        "enroll m.csv --model model -o model",
+    ]:
+        assert run(*arguments.split()).exit_code == 2, arguments
+    with (tmp_path / "voice").open("rb") as voice:
+        assert run_process("predict", "-", "-o", "voice", stdin=voice).returncode == 2
+    assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
+
+
+def test_file_names_stay_text_in_a_spreadsheet_and_on_a_terminal(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    names = ["=SUM(1,2).flac", "[red]\x1b[2J.flac", os.fsdecode(b"caf\xe9.flac")]
+    for name in names:
+        shutil.copy(MAN, name)
+    assert run("predict", *names, "-o", "out.csv").exit_code == 0
+    rows = list(csv.DictReader(io.StringIO((tmp_path / "out.csv").read_text())))
+    assert [row["source"] for row in rows] == ["'=SUM(1,2).flac", names[1], "caf\\udce9.flac"]
+    assert "[red]\\x1b[2J.flac" in run("predict", *names).stdout
+
+
+def test_a_full_disk_is_a_sentence():
+    result = run_process("predict", MAN, "-o", "/dev/full")
+    assert result.returncode == 1
+    assert result.stderr == b"error: the output cannot be written: No space left on device.\n"
+
+
+def test_train_info_and_evaluate(train_csv, dev_csv, unseen_csv, small_gmm, tmp_path):
+    model = tmp_path / "m.voxage"
+    options = ("--dev", dev_csv, "--recipe", small_gmm, "--scheme", "agender", "-o", model)
+    assert run("train", train_csv, *options).exit_code == 0
+    assert "agender: child to 14" in run("info", "--model", model).stdout
+    scores = json.loads(run("evaluate", unseen_csv, "--model", model, "--format", "json").stdout)
+    assert scores["overall"] == scores["subsystems"]["gmm"]
+    assert list(scores["overall"]) == ["age_gender", "age", "gender"]
+    assert scores["overall"]["gender"]["ua"] >= 90
+    assert (scores["scheme"], scores["clips"]) == ("agender", 24)
+
+
+def test_an_unreadable_clip_costs_training_one_clip_and_counts_as_wrong_in_scoring(
+    train_csv, small_gmm, tmp_path
+):
+    corpus = rewrite(train_csv, tmp_path / "t.csv", lambda rows: [*rows, "gone.wav,x,16,male"])
+    result = run("train", corpus, "--recipe", small_gmm, "-o", tmp_path / "m")
+    assert (result.exit_code, "row 50" in result.stderr) == (1, True)
+    result = run(
+        "evaluate", corpus, "--model", tmp_path / "m", "--where", "speaker=x", "--format", "json"
+    )
+    scores = json.loads(result.stdout)
+    assert (result.exit_code, scores["unanswered"], scores["overall"]["age"]["ua"]) == (1, 1, 0)
+
+
+@pytest.mark.parametrize(
+    ("paper", "numbers"), [("li2013", range(3, 11)), ("bocklet2008", range(1, 6))]
+)
+def test_reproduce_prints_every_table_of_a_paper(paper, numbers, train_csv, dev_csv, unseen_csv):
+    result = run(
+        "reproduce", paper, train_csv, "--dev", dev_csv, "--test", unseen_csv, "--components", 16
+    )
+    titles = [line.split(":")[0] for line in result.stdout.splitlines() if line.startswith("#")]
+    assert titles == [f"### Table {number}" for number in numbers]
+    best = {"li2013": "| 13. ", "bocklet2008": "| SVM "}[paper]
+    (row,) = (line for line in result.stdout.splitlines() if line.startswith(best))
+    ours, published = row.split("|")[2].split()
+    assert float(ours) >= 80
+    assert published == {"li2013": "(50.3)", "bocklet2008": "(77)"}[paper]
+
+
+def test_the_cache_can_be_cleared(train_csv, small_gmm, tmp_path, monkeypatch):
+    monkeypatch.setenv("VOXAGE_CACHE", str(tmp_path / "cache"))
+    run("train", train_csv, "--recipe", small_gmm, "-o", tmp_path / "m")
+    assert list(tmp_path.glob("cache/*/*"))
+    run("cache", "--clear")
+    assert not list(tmp_path.glob("cache/*/*"))
