@@ -273,9 +273,9 @@ def test_energy_labels_bridge_closures_and_drop_clicks_and_breaths():
     assert find_runs(label_by_energy(levels_db)).tolist() == [[20, 90], [130, 160]]
 
 
-@pytest.mark.parametrize(("manifest", "every"), [("dev.csv", 4), ("test.csv", 1)])
-def test_real_speech_is_answered_also_by_telephone(corpora, manifest, every):
-    clips = [windows(path)[0] for path in listed(corpora / manifest)[::every]]
+@pytest.mark.parametrize("manifest", ["dev.csv", "test.csv"])
+def test_real_speech_is_answered_also_by_telephone(corpora, manifest):
+    clips = [windows(path)[0] for path in listed(corpora / manifest)]
     assert np.mean([find_speech(clip).any() for clip in clips]) >= 0.99
     assert np.mean([find_speech(through_telephone(clip, RATE)).any() for clip in clips]) >= 0.99
 
