@@ -107,7 +107,7 @@ def test_without_speech_nothing_is_guessed(model, sound):
     ("content", "cause"),
     [
         (b"", "empty"),
-        (None, "no such file"),
+        (None, "does not exist"),
         (b"Dear Sir,\n" * 99, "audio"),
         (encoded(np.r_[HE, np.nan], subtype="FLOAT"), "NaN"),
     ],

@@ -143,13 +143,26 @@ def test_masks_fit_windows_of_any_length_and_level(rate, lengths, exponent):
     assert splitter.voices({})
 
 
-def test_chosen_channel_is_taken_as_it_is():
+@pytest.mark.parametrize(
+    ("other", "has_speech"),
+    [(MAN / 10, True), (-MAN, True), (np.roll(MAN, RATE // 5) / 10, False)],
+    ids=["panned", "inverted", "echo"],
+)
+def test_chosen_channel_has_the_voice_that_it_shares_but_not_its_echo(other, has_speech):
     splitter = ChannelSplitter(RATE, only=1)
-    [track] = splitter.split(np.c_[MAN, MAN / 10])
-    assert_array_equal(track.samples, MAN / 10)
-    assert (track.channel, track.own, splitter.voices({})) == (1, None, [Voice(1, (1,))])
+    tracks = splitter.split(np.c_[MAN, other])
+    [voice] = splitter.voices({tracks[0].channel: 5.0})
+    assert (voice.number, bool(voice.channels)) == (1, has_speech)
 
 
 def test_missing_channel():
     with pytest.raises(AudioError, match="no channel 2: the sound has channels 0 to 1"):
         ChannelSplitter(RATE, only=2).split(np.c_[MAN, WOMAN])
+
+
+@pytest.mark.parametrize("background", [0, 0.02, 1e-3 * np.sin(np.pi / 10 * np.arange(18 * RATE))])
+def test_echo_is_found_beside_long_digital_silence_an_offset_or_a_shared_tone(background):
+    voice = np.pad(MAN[: 6 * RATE], (0, 12 * RATE))
+    call = np.c_[voice + background, 0.1 * np.roll(voice, RATE // 5) + background]
+    owned = {track.channel: track.own for track in ChannelSplitter(RATE).split(call.astype("f4"))}
+    assert 1 not in owned or owned[1][:650].mean() < 0.05

@@ -39,7 +39,7 @@ class Track:
 class ChannelSplitter:
     """Call `split` on each window in order, then `voices`. Channels are never added together.
 
-    `only` picks one channel, which is then taken as it is.
+    `only` asks for the voice of one channel. The others are still heard, to know their echo.
     """
 
     def __init__(self, sample_rate: int, only: int | None = None) -> None:
@@ -54,8 +54,8 @@ class ChannelSplitter:
         if self._only is not None and self._only >= n_channels:
             held = "only channel 0" if n_channels == 1 else f"channels 0 to {n_channels - 1}"
             raise AudioError(f"there is no channel {self._only}: the sound has {held}.")
-        if self._only is not None or n_channels == 1:
-            return [Track(self._only or 0, np.ascontiguousarray(window[:, self._only or 0]), None)]
+        if n_channels == 1:
+            return [Track(0, np.ascontiguousarray(window[:, 0]), None)]
         self._kinship.n_channels = max(self._kinship.n_channels, n_channels)
         samples = np.ascontiguousarray(window.T)
         masks = self._masks(samples)
@@ -67,9 +67,7 @@ class ChannelSplitter:
 
     def voices(self, speech_s: Mapping[int, float]) -> list[Voice]:
         """The records to make, given the seconds of speech found under each `Track.channel`."""
-        if self._only is not None:
-            return [Voice(self._only, (self._only,))]
-        return self._kinship.voices(speech_s)
+        return self._kinship.voices(speech_s, self._only)
 
     def _masks(self, samples: Floats) -> dict[int, Bools]:
         """The frames that each track owns. `samples` has shape (n_channels, n_samples)."""

@@ -24,7 +24,9 @@ _NOISE_QUANTILE = 0.1
 _MIN_NOISE_BLOCKS = 10
 _PAUSE_UNDER_SPEECH = 0.03
 _ACTIVE_OVER_NOISE = 4.0
+_PHASE_OVER_NOISE = 2.0
 _DYNAMIC_RANGE = 1e-6
+_SILENCE = 1e-5  # of the largest magnitude
 # Sound lingers in a room or a codec: 3 dB less every 40 ms.
 _DECAY_A_FRAME = 0.84
 _DECAY_FRAMES = (1, 2, 4, 8, 16)
@@ -46,6 +48,9 @@ class Spectrogram:
         frames = sliding_window_view(padded, _LENGTH)[::_HOP][:n_frames]
         spectrum = np.fft.rfft(frames * _WINDOW, norm="ortho")[:, _BINS]
         magnitude = np.abs(spectrum)
+        # Less the mean, digital silence is a constant, whose steady phase would match anything.
+        is_silent = magnitude.max(axis=1) < _SILENCE * magnitude.max()
+        spectrum[is_silent] = magnitude[is_silent] = 0
         return cls(magnitude**2, spectrum * (1 / (magnitude + TINY)))
 
     @cached_property
@@ -88,7 +93,9 @@ class Spectrogram:
     def phase_transform(self) -> Complexes:
         """The Fourier transform over time of every third bin, for correlating at all lags."""
         n_padded = -(-(len(self.phase) + FRAMES_PER_S) // 256) * 256
-        return np.fft.fft(np.ascontiguousarray(self.phase[:, ::3].T), n_padded, norm="ortho")
+        # Hum is steady, so its phase would match at every lag. It counts as background.
+        phase = self.phase[:, ::3] * (self.power[:, ::3] > _PHASE_OVER_NOISE * self.noise[::3])
+        return np.fft.fft(np.ascontiguousarray(phase.T), n_padded, norm="ortho")
 
 
 def block_sums(values: NDArray[Any], n_frames: int) -> NDArray[Any]:

@@ -63,7 +63,8 @@ class Kinship:
                 else:
                     self._apart[source, other] += n_frames
 
-    def voices(self, speech_s: Mapping[int, float]) -> list[Voice]:
+    def voices(self, speech_s: Mapping[int, float], only: int | None) -> list[Voice]:
+        """Every voice, or the one that is heard in the channel `only`."""
         channels = range(self.n_channels)
         speakers = {c for c in channels if self._speaks(c, speech_s)}
         groups = self._groups(speakers)
@@ -76,7 +77,10 @@ class Kinship:
                 common = sorted(key for key in unclaimed if self._was_heard_in(key, members))
                 unclaimed.difference_update(common)
                 keys += common
-            voices.append(Voice(None if len(groups) == 1 else min(members), tuple(keys)))
+            if only is None:
+                voices.append(Voice(None if len(groups) == 1 else min(members), tuple(keys)))
+            elif only in members:
+                voices.append(Voice(only, tuple(keys)))
         return voices
 
     def _speaks(self, channel: int, speech_s: Mapping[int, float]) -> bool:

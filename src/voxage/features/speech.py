@@ -3,19 +3,16 @@
 `voxage.training.speech_detector` makes the weights, and docs/speech-detection.md has the figures.
 """
 
+from collections.abc import Callable
 from functools import cache
-from importlib.resources import files
-from threading import Lock
-from typing import TYPE_CHECKING
+from pathlib import Path
 
 import numpy as np
 
 from voxage.arrays import Bools, Floats, Ints
-from voxage.features.frames import count_frames, frame_signal
+from voxage.features.frames import count_frames, frame_signal, recent_peak
+from voxage.features.onnx_session import open_network
 from voxage.features.spectrum import mel_filters, power_spectrum
-
-if TYPE_CHECKING:
-    from onnxruntime import InferenceSession
 
 SAMPLE_RATE = 8000
 N_BANDS = 64
@@ -35,7 +32,6 @@ _LEVEL_FRAMES = 128  # A frame's level is measured against the loudest of the la
 _SHAPE_FLOOR = 1e-6
 _LEVEL_FLOOR = 1e-7
 _LOG_OFFSET, _LOG_SCALE = 7, 4
-_SESSION_LOCK = Lock()
 
 
 def find_speech(samples: Floats, allowed: Bools | None = None) -> Bools:
@@ -68,10 +64,7 @@ def speech_log_odds(samples: Floats) -> Floats:
     features = detector_features(samples)
     padded = np.zeros((1, n_frames + -n_frames % FRAMES_PER_STEP, N_BANDS + 1), np.float32)
     padded[0, :n_frames], padded[0, n_frames:] = features, features[-1]
-    with _SESSION_LOCK:
-        session = _session()
-    log_odds: Floats = session.run(None, {"features": padded})[0]
-    return discount_silence(log_odds[0, :n_frames], features)
+    return discount_silence(_network()(padded)[0, :n_frames], features)
 
 
 def detector_features(samples: Floats) -> Floats:
@@ -86,7 +79,7 @@ def detector_features(samples: Floats) -> Floats:
     spectrum = power_spectrum(frame_signal(slopes, SAMPLE_RATE, _N_FFT / SAMPLE_RATE), _N_FFT)
     features = spectrum @ _bands_and_their_sum()
     power = features[:, -1].copy()
-    peak = _recent_peak(power) + np.float32(1e-25)
+    peak = recent_peak(power, _LEVEL_FRAMES) + np.float32(1e-25)
     features /= (power + _LEVEL_FLOOR * peak)[:, None]
     features += _SHAPE_FLOOR
     features[:, -1] = power / peak + _LEVEL_FLOOR
@@ -137,15 +130,6 @@ def find_runs(mask: Bools) -> Ints:
     return np.flatnonzero(np.diff(mask, prepend=False, append=False)).reshape(-1, 2)
 
 
-def _recent_peak(power: Floats) -> Floats:
-    """The maximum over each frame and the `_LEVEL_FRAMES - 1` before it, by doubling the span."""
-    peak, span = power.copy(), 1
-    while span < _LEVEL_FRAMES:
-        peak[span:] = np.maximum(peak[span:], peak[:-span])
-        span *= 2
-    return peak
-
-
 @cache
 def _bands_and_their_sum() -> Floats:
     bands = mel_filters(SAMPLE_RATE, _N_FFT, N_BANDS, 70, 3800)
@@ -153,10 +137,5 @@ def _bands_and_their_sum() -> Floats:
 
 
 @cache
-def _session() -> "InferenceSession":
-    import onnxruntime  # Slow to import, and not every command listens to sound.
-
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = options.inter_op_num_threads = 1
-    weights = files("voxage.features").joinpath("speech.onnx").read_bytes()
-    return onnxruntime.InferenceSession(weights, options, providers=["CPUExecutionProvider"])
+def _network() -> Callable[[Floats], Floats]:
+    return open_network(Path(__file__).with_name("speech.onnx").read_bytes())

@@ -1,0 +1,49 @@
+"""The training code, on a few steps. These need the `train` extra."""
+
+import numpy as np
+import pytest
+
+torch = pytest.importorskip("torch")
+
+from tests.voices import MAN, samples_of  # noqa: E402
+from voxage.features.encoders import Encoder  # noqa: E402
+from voxage.features.encoders.log_mel import log_mel  # noqa: E402
+from voxage.training.networks import distil  # noqa: E402
+from voxage.training.networks.degrade import degrade  # noqa: E402
+from voxage.training.networks.student import Student, export_student  # noqa: E402
+
+SOUND = samples_of(MAN)[:48000]
+
+
+def test_the_int8_graph_gives_what_pytorch_gives():
+    torch.manual_seed(0)
+    student = Student(40).eval()
+    with torch.no_grad():
+        expected = student(torch.tensor(log_mel(SOUND))[None])[0, :, :16].numpy()
+    frames = Encoder("compact", export_student(student, 16)).frames(SOUND)
+    assert np.linalg.norm(frames - expected) < 0.03 * np.linalg.norm(expected)
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_degraded_sound_stays_in_time_with_the_teachers_frames(seed):
+    degraded = degrade(np.random.default_rng(seed), SOUND, [samples_of(MAN)[::-1]])
+    before, after = (np.square(each).reshape(-1, 160).sum(1) ** 0.3 for each in (SOUND, degraded))
+    match = np.correlate(after - after.mean(), before - before.mean(), "full")
+    assert abs(match.argmax() - (len(before) - 1)) <= 1
+
+
+def test_an_interrupted_distillation_resumes_to_the_same_weights(tmp_path, monkeypatch):
+    monkeypatch.setattr(distil, "_BATCH", 1)
+    monkeypatch.setattr(distil, "_CHECKPOINT_STEPS", 1)
+    targets = np.random.default_rng(0).normal(size=(150, 256))
+    lessons = [distil.Lesson(SOUND, targets, np.ones(150), is_degraded=False)]
+
+    def train(checkpoint):
+        return distil.distil(lessons, np.ones(1), [SOUND], n_steps=2, seed=0, checkpoint=checkpoint)
+
+    whole = train(tmp_path / "whole.pt")
+    with monkeypatch.context() as patch:
+        patch.setattr(distil.log, "info", lambda *_: 1 / 0)
+        with pytest.raises(ZeroDivisionError):
+            train(tmp_path / "parts.pt")
+    torch.testing.assert_close(train(tmp_path / "parts.pt").state_dict(), whole.state_dict())
