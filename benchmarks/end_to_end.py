@@ -87,9 +87,7 @@ def main() -> None:
         print(f"  {name} {ours:.0f}, ratio {ours / peer:.1f}")
     total_s = sum(soundfile.info(path).duration for path in paths)
     ours = total_s / run_python("-m", "voxage", "predict", manifest)
-    print(
-        f"  the whole command on {len(paths)} files {ours:.0f}, ratio {ours / peer:.1f}"
-    )
+    print(f"  the whole command on {len(paths)} files {ours:.0f}, ratio {ours / peer:.1f}")
 
     imports_s = min(run_python("-c", "import numpy, onnxruntime, av") for _ in range(7))
     cold_s = min(run_python("-m", "voxage", "predict", paths[0]) for _ in range(7))

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Annotated, ClassVar, Literal
 
+import numpy as np
 from msgspec import Meta
 
 from voxage.arrays import Floats, NamedArrays
@@ -22,6 +23,7 @@ from voxage.subsystems.vector_svm import VectorSvm
 class SupervectorSvm(VectorSvm, frozen=True):
     feature: ClassVar[FeatureName] = "mfcc"
 
+    cost: Positive = 0.2
     unit: Literal["speaker", "utterance"] = "speaker"  # what a training supervector is made from
     adaptation: Adaptation = "map_all"
     relevance: Positive = 16.0
@@ -29,6 +31,8 @@ class SupervectorSvm(VectorSvm, frozen=True):
     kernel: Literal["polynomial", "rbf", "kl"] = "polynomial"  # eq. 3, 4 or 6
     degree: Annotated[int, Meta(ge=1, le=9)] = 1
     gamma: Positive = 0.1
+    # Means move further with more speech. The paper's speakers all had as much; ours do not.
+    unit_length: bool = True
 
     def fit(self, examples: Examples, ubm: Mixture, seed: int) -> NamedArrays:
         return super().fit(examples.by_speaker() if self.unit == "speaker" else examples, ubm, seed)
@@ -37,8 +41,13 @@ class SupervectorSvm(VectorSvm, frozen=True):
         return LINEAR if self.kernel == "kl" else Kernel(self.kernel, self.degree, self.gamma)
 
     def vectoriser(self, ubm: Mixture) -> Callable[[Utterance], Floats]:
-        kl_scaled = self.kernel == "kl"
-        return lambda each: mean_supervector(ubm, self._means(ubm, each), kl_scaled=kl_scaled)
+        def to_vector(utterance: Utterance) -> Floats:
+            vector = mean_supervector(
+                ubm, self._means(ubm, utterance), kl_scaled=self.kernel == "kl"
+            )
+            return vector / (float(np.linalg.norm(vector)) or 1) if self.unit_length else vector
+
+        return to_vector
 
     def _means(self, ubm: Mixture, utterance: Utterance) -> Floats:
         if self.adaptation == "em":

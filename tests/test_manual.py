@@ -1,0 +1,42 @@
+"""The manual's examples are run as they are printed."""
+
+import re
+import shutil
+from pathlib import Path
+
+from typer.testing import CliRunner
+
+from voxage.cli.app import app
+
+ROOT = Path(__file__).parent.parent
+
+
+def blocks(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
+
+
+def test_the_readme_shows_the_examples_real_output():
+    shown = blocks("README.md", "text")[0].split()
+    printed = CliRunner().invoke(app, ["predict", "--example"]).stdout.split()
+    # Int8 rounding differs a little between processors.
+    for expected, actual in zip(shown, printed, strict=True):
+        figures = (map(float, re.findall(r"[\d.]+\d", word)) for word in (expected, actual))
+        assert all(abs(a - b) <= 0.05 * a for a, b in zip(*figures, strict=True))
+        assert re.sub(r"\d", "", expected) == re.sub(r"\d", "", actual)
+
+
+def test_the_python_page_runs(train_csv, dev_csv, unseen_csv, tmp_path, monkeypatch, capsys):
+    for name, manifest in [("train", train_csv), ("dev", dev_csv), ("test", unseen_csv)]:
+        shutil.copytree(manifest.parent, tmp_path, dirs_exist_ok=True)
+        shutil.copy(manifest, tmp_path / f"{name}.csv")
+    monkeypatch.chdir(tmp_path)
+    exec("\n".join(blocks("docs/python.md", "python")), {})
+    assert capsys.readouterr().out.startswith("male adult ")
+
+
+def test_links_between_pages_lead_somewhere():
+    for page in [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]:
+        for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+            text = (page.parent / (target or page.name)).read_text()
+            headings = re.findall(r"^#+ (.*)", text, re.MULTILINE)
+            assert anchor in ["", *(each.lower().replace(" ", "-") for each in headings)], page
