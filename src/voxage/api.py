@@ -1,19 +1,22 @@
 """What `import voxage` gives."""
 
+import os
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
 import msgspec
+import numpy as np
 from msgspec.structs import replace
 
 from voxage.analysis.evaluation import Evaluation, evaluate_classifier
-from voxage.analysis.inputs import Input, list_items
+from voxage.analysis.inputs import Input, list_items, snapshot
 from voxage.analysis.prediction import Predictor
 from voxage.analysis.records import Record
 from voxage.audio import ReadOptions
 from voxage.cache import Cache
 from voxage.corpus import Corpus, read_corpus
+from voxage.errors import UsageError
 from voxage.files import PathLike
 from voxage.labels import get_scheme
 from voxage.model.classifier import Classifier
@@ -71,7 +74,8 @@ class Model:
             Select part of the sound: a channel counted from 0, and times in seconds.
         """
         options = ReadOptions(sample_rate, encoding, channels, channel, start, end)
-        return list(self.predict_many([source], prior=prior, scheme=scheme, options=options))
+        batches = Predictor(self.classifier, prior, scheme)(list_items(source, options))
+        return [record for records in batches for record in records]
 
     def predict_many(
         self,
@@ -81,8 +85,14 @@ class Model:
         scheme: str | None = None,
         options: ReadOptions | None = None,
     ) -> Iterator[Record]:
-        """The records of many sources, in order, worked out over all cores as they are taken."""
-        items = (item for each in sources for item in list_items(each, options or ReadOptions()))
+        """The records of many sources, in order, worked out over all cores.
+
+        A few sources are taken ahead, so arrays and file objects are copied as they are taken.
+        """
+        if isinstance(sources, str | bytes | os.PathLike | np.ndarray):
+            raise UsageError("predict_many takes a list of sources. For one source, use predict.")
+        options = options or ReadOptions()
+        items = (item for each in sources for item in list_items(snapshot(each), options))
         batches = Predictor(self.classifier, prior, scheme)(items)
         return (record for records in batches for record in records)
 
@@ -96,6 +106,7 @@ class Model:
         return {
             "format_version": FORMAT_VERSION,
             "scheme": self.classifier.recipe.scheme,
+            "sample_rate": self.classifier.extractor.sample_rate,
             "subsystems": dict(zip(self.classifier.subsystem_names, shares, strict=True)),
             **msgspec.to_builtins(self.classifier.description),
         }

@@ -22,6 +22,7 @@ from voxage.files import write_whole
 DEFAULT_LIMIT_GB = 10.0
 _ENTRIES = "??/*.voxage-cache"  # only these are ever counted or deleted, wherever the folder is
 _KEPT_WHEN_FULL = 0.8
+_CODE = (".py", ".onnx")
 
 log = logging.getLogger(__name__)
 
@@ -35,7 +36,7 @@ def digest(*parts: object) -> str:
 def code_digest(*packages: str) -> str:
     """A key for the code and weights of some of voxage's packages, so upgrades start afresh."""
     folders = (Path(__file__).parent / package for package in packages)
-    files = sorted(file for folder in folders for file in folder.glob("*.*") if file.is_file())
+    files = sorted(file for folder in folders for file in folder.iterdir() if file.suffix in _CODE)
     return digest([hashlib.sha256(file.read_bytes()).hexdigest() for file in files])
 
 

@@ -15,8 +15,11 @@ def write_whole(path: Path, content: bytes, *, mode: int = 0o666, durable: bool 
 
     `durable` also waits for the disk, which guards against a power cut.
     """
+    if path.exists() and not path.is_file():  # a pipe or a device, which must not be replaced
+        path.write_bytes(content)
+        return
     path = path.resolve()
-    partial = path.with_name(f".{secrets.token_hex(8)}.partial")
+    partial = path.with_name(f".{secrets.token_hex(8)}.partial{path.suffix}")
     try:
         with open(partial, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
             file.write(content)

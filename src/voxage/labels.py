@@ -55,7 +55,7 @@ class Scheme:
         groups = self._possible_groups(age, gender)
         if groups == ("child",):
             return "child"
-        return None if age is not None and "child" in groups else gender
+        return None if gender == "child" or (age is not None and "child" in groups) else gender
 
     def label(self, age: AgeRange | None, gender: str | None) -> str | None:
         """One of `CLASSES`, or None if the labels do not settle it."""
@@ -99,9 +99,9 @@ _AGE = re.compile(
     rf"{_NUMBER}\s*(?:(\+)|(?:[-\u2010-\u2015\u2212]|to)\s*{_NUMBER})?\s*(?:years?|yrs?|y)?"
 )
 _GENDER_WORDS = {
-    **dict.fromkeys(["f", "female", "female_feminine", "woman", "girl"], "female"),
-    **dict.fromkeys(["m", "male", "male_masculine", "man", "boy"], "male"),
-    "child": "child",
+    **dict.fromkeys(["f", "female", "female_feminine", "woman"], "female"),
+    **dict.fromkeys(["m", "male", "male_masculine", "man"], "male"),
+    **dict.fromkeys(["child", "girl", "boy"], "child"),
 }
 
 
@@ -137,6 +137,18 @@ def parse_gender(text: str) -> str | None:
     if re.fullmatch(r"-?\d+([.,]\d+)?|true|false", word):
         raise ValueError(f"gender {text!r} is a code that could mean either. Write female or male.")
     return _GENDER_WORDS.get(word)
+
+
+def parse_labels(age_text: str, gender_text: str) -> tuple[AgeRange | None, str | None]:
+    """A clip's age and gender. Beside an age, `girl` and `boy` give the gender; alone, a child."""
+    age, gender = parse_age(age_text), parse_gender(gender_text)
+    if age is None or gender != "child":
+        return age, gender
+    if sex := {"girl": "female", "boy": "male"}.get(gender_text.strip().lower()):
+        return age, sex
+    if age.low >= max(scheme.first_ages[0] for scheme in SCHEMES.values()):
+        raise ValueError(f"age {age_text!r} is not a child's. Write female or male as the gender.")
+    return age, gender
 
 
 def is_unknown(text: str) -> bool:

@@ -4,7 +4,8 @@ import os
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
+from contextlib import ExitStack
 from itertools import chain, islice
 from typing import TypeVar
 
@@ -28,19 +29,31 @@ def map_over_cores(work: Callable[[Item], Result], items: Iterable[Item]) -> Ite
     """Yield `work(item)` in the items' order, from one thread a core.
 
     Only a few items are taken ahead, so memory does not grow with their number. A call made
-    from inside `work` runs in place, so that cores are never oversubscribed.
+    from inside `work` runs in place, so that cores are never oversubscribed, and stops at its
+    next item once the outer results are no longer wanted.
     """
+    if (abandoned := getattr(_this_thread, "abandoned", None)) is not None:
+        for item in items:
+            if abandoned.is_set():
+                raise CancelledError
+            yield work(item)
+        return
     items = iter(items)
     first_two = list(islice(items, 2))
-    items = chain(first_two, items)
-    if len(first_two) < 2 or getattr(_this_thread, "is_worker", False):
-        yield from map(work, items)
-        return
+    if len(first_two) < 2:
+        yield from map(work, first_two)
+    else:
+        yield from _map_on_threads(work, chain(first_two, items))
 
-    pool = ThreadPoolExecutor(n_cores(), initializer=_mark_worker)
+
+def _map_on_threads(work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+    abandoned = threading.Event()
+    pool = ThreadPoolExecutor(
+        n_cores(), initializer=setattr, initargs=(_this_thread, "abandoned", abandoned)
+    )
     pending: deque[Future[Result]] = deque()
     try:
-        with threadpool_limits(1, user_api="blas"):
+        with _one_blas_thread:
             for item in items:
                 pending.append(pool.submit(work, item))
                 if len(pending) >= _QUEUED_PER_CORE * n_cores():
@@ -48,8 +61,27 @@ def map_over_cores(work: Callable[[Item], Result], items: Iterable[Item]) -> Ite
             while pending:
                 yield pending.popleft().result()
     finally:
-        pool.shutdown(cancel_futures=True)
+        abandoned.set()
+        pool.shutdown(wait=False, cancel_futures=True)
 
 
-def _mark_worker() -> None:
-    _this_thread.is_worker = True
+class _OneBlasThread:
+    """The limit is the whole process's, so the first map to start sets it and the last lifts it."""
+
+    def __init__(self) -> None:
+        self._lock, self._n_maps, self._limits = threading.RLock(), 0, ExitStack()
+
+    def __enter__(self) -> None:
+        with self._lock:
+            self._n_maps += 1
+            if self._n_maps == 1:
+                self._limits.enter_context(threadpool_limits(1, user_api="blas"))
+
+    def __exit__(self, *_: object) -> None:
+        with self._lock:
+            self._n_maps -= 1
+            if self._n_maps == 0:
+                self._limits.close()
+
+
+_one_blas_thread = _OneBlasThread()

@@ -159,6 +159,32 @@ def test_the_prior_is_applied_last(model):
     )
 
 
+def test_a_generator_may_refill_its_array_or_close_its_file(model):
+    def sources():
+        buffer = np.empty_like(HE)
+        for samples, path in [(HE, MAN), (SHE, WOMAN)]:
+            buffer[:] = samples
+            yield buffer
+            with path.open("rb") as file:
+                yield file
+
+    records = list(model.predict_many(sources(), options=voxage.ReadOptions(RATE)))
+    assert [each.gender for each in records] == ["male", "male", "female", "female"]
+    assert records[1].source == str(MAN)
+
+
+def test_options_and_lone_sources_are_never_misread(model, dev_csv):
+    with pytest.raises(voxage.UsageError, match="read_corpus"):
+        model.predict(voxage.read_corpus(dev_csv), end=1)
+    with pytest.raises(voxage.UsageError, match="use predict"):
+        model.predict_many("call.wav")
+
+
+def test_a_folder_of_asterisk_recordings_is_read(model, tmp_path):
+    (soxr.resample(SHE, RATE, 32000) * 32768).astype("<i2").tofile(tmp_path / "call.sln32")
+    assert [each.gender for each in model.predict(tmp_path)] == ["female"]
+
+
 def test_an_array_needs_its_rate(model):
     with pytest.raises(voxage.UsageError, match="sample_rate"):
         model.predict(HE)

@@ -4,6 +4,7 @@ import json
 import os
 import pty
 import shutil
+import signal
 import subprocess
 import sys
 
@@ -123,6 +124,21 @@ def test_file_names_stay_text_in_a_spreadsheet_and_on_a_terminal(tmp_path, monke
     rows = list(csv.DictReader(io.StringIO((tmp_path / "out.csv").read_text())))
     assert [row["source"] for row in rows] == ["'=SUM(1,2).flac", names[1], "caf\\udce9.flac"]
     assert "[red]\\x1b[2J.flac" in run("predict", *names).stdout
+
+
+def test_a_model_that_cannot_run_leaves_the_output_alone(tmp_path, monkeypatch):
+    monkeypatch.setenv("VOXAGE_WAV2VEC2", str(tmp_path))
+    (tmp_path / "out.csv").write_text("earlier results")
+    assert run("predict", MAN, "--model", "large", "-o", tmp_path / "out.csv").exit_code == 2
+    assert (tmp_path / "out.csv").read_text() == "earlier results"
+
+
+def test_an_interrupt_stops_a_run_that_is_waiting_on_a_pipe():
+    command = [sys.executable, "-m", "voxage", "predict", MAN, "-", "--format", "jsonl"]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
+        assert json.loads(process.stdout.readline())["gender"] == "male"
+        process.send_signal(signal.SIGINT)
+        assert process.wait(30) == 130
 
 
 def test_a_full_disk_is_a_sentence():

@@ -46,7 +46,9 @@ def test_a_manifest_reads_the_same_however_it_was_saved(tmp_path, form):
         (b"path,age\n,3", "row 2: its path is empty"),
         (b"path,age\na,b.wav,3", "row 2: it has 3 cells"),
         (b'path,age\n"a.wav,3\nb.wav,4', "row 2: its quotes do not pair"),
-        (b"path,gender,sex\na.wav,f,m", "more than one `gender`"),
+        (b"path,gender,Gender\na.wav,f,m", "more than one `gender`"),
+        (b"path,age,gender\na.wav,34,child", "row 2: age '34' is not a child's"),
+        (b'path,start\na.wav,"1,200"', "row 2: start '1,200' could be thousands"),
         (b"path,start,end\na.wav,5,2", "row 2: the end .* must come after"),
         (b"path,channel\na.wav,left", "row 2: channel 'left'"),
         (b"path\n\xe9.wav", "not UTF-8"),
@@ -62,6 +64,17 @@ def test_a_gender_outside_the_classes_is_reported_and_never_forced(tmp_path, cap
     (tmp_path / "m.csv").write_text("path,gender\na.wav,non-binary\nb.wav,\n")
     assert [clip.gender for clip in read_corpus(tmp_path / "m.csv")] == [None, None]
     assert "'non-binary' (1)" in caplog.text
+
+
+def test_girl_and_boy_are_children_unless_an_age_says_otherwise(tmp_path):
+    (tmp_path / "m.csv").write_text("path,age,sex\na.wav,,girl\nb.wav,16,boy\n")
+    assert [clip.gender for clip in read_corpus(tmp_path / "m.csv")] == ["child", "male"]
+
+
+def test_another_name_for_a_column_counts_only_where_the_column_is_missing(tmp_path):
+    (tmp_path / "m.csv").write_text("path,speaker,Speaker ID,Sex\na.wav,anna,17,F\n")
+    (clip,) = read_corpus(tmp_path / "m.csv").where("SEX", "F")
+    assert (clip.speaker, clip.gender) == ("anna", "female")
 
 
 speaker_lists = st.lists(st.integers(0, 30), min_size=1, max_size=80).map(np.array)

@@ -6,10 +6,13 @@ from msgspec.structs import replace
 
 import voxage
 from tests.voices import KINDS, MAN, RATE, WOMAN, rewrite, samples_of, small_recipe, write_corpus
+from voxage.cache import Cache
 from voxage.features.extraction import Extractor
 from voxage.features.listening import Speech
 from voxage.model import trainer
+from voxage.model.hearing import hear_corpus
 from voxage.model.recipe import FusionSettings, Subsystems
+from voxage.model.splitting import hold_out_speakers
 from voxage.subsystems import utterance
 from voxage.subsystems.gmm_ubm import GmmUbm
 from voxage.subsystems.prosody_svm import ProsodySvm
@@ -107,6 +110,41 @@ def test_a_dev_that_shares_speakers_or_recordings_is_refused_by_name(train_csv, 
     )
     with pytest.raises(voxage.UsageError, match="the same recording"):
         voxage.train(train_csv, dev=renamed, recipe=small_recipe("gmm"))
+
+
+def test_a_dev_that_selects_the_same_sound_in_another_way_is_refused(train_csv, tmp_path):
+    clip = voxage.read_corpus(train_csv).clips[0].path
+    (tmp_path / "d.csv").write_text(f"path,speaker,age,gender,start,channel\n{clip},x,8,f,0.5,0")
+    with pytest.raises(voxage.UsageError, match="the same recording"):
+        voxage.train(train_csv, dev=tmp_path / "d.csv", recipe=small_recipe("gmm"))
+
+
+def test_a_speaker_under_two_names_is_never_on_both_sides_of_the_hold_out(train_csv, tmp_path):
+    def with_aliases(rows):
+        renamed = [
+            row.replace(",person", ",alias") for row in rows if "-0-" in row or "-1-1.wav" in row
+        ]
+        return [row.replace(",person", ",PERSON") for row in rows[::2]] + rows[1::2] + renamed
+
+    corpus, recipe = (
+        voxage.read_corpus(rewrite(train_csv, tmp_path / "t.csv", with_aliases)),
+        small_recipe("gmm"),
+    )
+    heard = hear_corpus(corpus, recipe.extractor({}), Cache.from_environment())
+    for seed in range(5):
+        sides = hold_out_speakers(heard, replace(recipe, seed=seed))
+        training, tuning = ({each.clip.path.name[:-6] for each in side} for side in sides)
+        assert tuning
+        assert not training & tuning
+
+
+def test_ages_that_straddle_two_groups_still_count_in_the_prior(train_csv, tmp_path):
+    def relabel(rows):
+        return [r.replace("thirties", "twenties").replace(",70,", ",fifties,") for r in rows]
+
+    model = voxage.train(rewrite(train_csv, tmp_path / "t.csv", relabel))
+    (record,) = model.predict(train_csv.parent / "person-1-SM-3-0.wav")
+    assert 46 < record.age < 62
 
 
 def test_a_class_with_no_speaker_is_never_predicted_and_one_with_one_is_kept(

@@ -1,5 +1,6 @@
 """What a user names as input, as a list of single recordings."""
 
+import io
 import logging
 import os
 from collections.abc import Iterator, Mapping
@@ -9,20 +10,19 @@ from typing import Any
 
 import numpy as np
 
-from voxage.audio import ReadOptions, Source
+from voxage.audio import HEADERLESS_SUFFIXES, ReadOptions, Source
 from voxage.corpus import MANIFEST_SUFFIXES, Corpus, read_corpus
-from voxage.errors import CorpusError
+from voxage.errors import CorpusError, UsageError
 
 # What a folder is searched for. A file that is named by itself is read whatever it is called.
-MEDIA_SUFFIXES = frozenset(
+MEDIA_SUFFIXES = HEADERLESS_SUFFIXES | {
     f".{suffix}"
     for suffix in """
-    3g2 3gp aac ac3 aif aifc aiff al alaw amr ape asf au avi awb caf dts eac3 flac flv g722 g729
-    gsm m2ts m4a m4b m4v mka mkv mov mp2 mp3 mp4 mpeg mpg mpga mts mulaw mxf nist oga ogg ogv opus
-    pcm ra raw rf64 rm sln sln16 snd sph spx ts tta ul ulaw vob voc w64 wav wav49 wave weba webm
-    wma wmv wv
+    3g2 3gp aac ac3 aif aifc aiff amr ape asf au avi awb caf dts eac3 flac flv m2ts m4a m4b m4v
+    mka mkv mov mp2 mp3 mp4 mpeg mpg mpga mts mxf nist oga ogg ogv opus ra rf64 rm sph spx ts tta
+    vob voc w64 wav wav49 wave weba webm wma wmv wv
     """.split()  # noqa: SIM905
-)
+}
 
 Input = Source | Corpus
 
@@ -43,6 +43,8 @@ class Item:
 def list_items(given: Input, options: ReadOptions) -> Iterator[Item]:
     """The recordings of a file, a folder, a corpus, bytes, a file object or an array."""
     if isinstance(given, Corpus):
+        if options != ReadOptions():
+            raise UsageError("a corpus is already read. Give these options to read_corpus instead.")
         yield from corpus_items(given)
     elif not isinstance(given, str | os.PathLike):
         yield Item(_name_of(given), given, options)
@@ -55,6 +57,21 @@ def list_items(given: Input, options: ReadOptions) -> Iterator[Item]:
             yield Item(name, name, options, error=str(error))
     else:
         yield Item(name, name, options)
+
+
+def snapshot(given: Input) -> Input:
+    """A source that stays as it is when its owner refills the array or closes the file."""
+    if isinstance(given, np.ndarray | bytearray | memoryview):
+        return given.copy() if isinstance(given, np.ndarray) else bytes(given)
+    if (
+        isinstance(given, io.BufferedIOBase | io.RawIOBase)
+        and not given.closed
+        and given.readable()
+    ):
+        copied = io.BytesIO(given.read() or b"")
+        copied.name = _name_of(given)
+        return copied
+    return given
 
 
 def corpus_items(corpus: Corpus) -> Iterator[Item]:

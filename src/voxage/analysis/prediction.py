@@ -23,6 +23,7 @@ class Predictor:
     def __init__(self, classifier: Classifier, prior: Prior, scheme: str | None) -> None:
         self._classifier, self._outcomes = classifier, classifier.outcomes.regrouped(scheme)
         self._log_prior = log_prior(prior, self._outcomes.classes)
+        classifier.extractor.open()
 
     def __call__(self, items: Iterable[Item]) -> Iterator[list[Record]]:
         """Each item's records, in order, worked out over all cores."""

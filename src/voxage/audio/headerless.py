@@ -8,12 +8,13 @@ _SLIN_RATES = {"": 8000, "44": 44100} | {str(k): k * 1000 for k in (12, 16, 24, 
 # The extensions of Asterisk's format modules. It also claims .raw and .pcm, as everyone does.
 _BY_EXTENSION = {
     **{f".sln{khz}": ("s16le", rate) for khz, rate in _SLIN_RATES.items()},
-    **dict.fromkeys((".ul", ".ulaw", ".ulw", ".mu"), ("mulaw", 8000)),
+    **dict.fromkeys((".ul", ".ulaw", ".ulw", ".mu", ".mulaw"), ("mulaw", 8000)),
     **dict.fromkeys((".al", ".alaw", ".alw"), ("alaw", 8000)),
     **{f".{codec}": (codec, rate) for codec, rate in CODEC_RATES.items()},
 }
 # These say that there is no header, but not what the samples are.
 _UNSPECIFIED = {".raw", ".pcm", ".snd", ".vox", ".ub", ".sb", ".uw", ".sw", ".s16", ".f32"}
+HEADERLESS_SUFFIXES = frozenset({*_BY_EXTENSION, *_UNSPECIFIED})
 
 
 @dataclass(frozen=True)

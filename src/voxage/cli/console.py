@@ -1,6 +1,7 @@
 """Standard error: messages and progress bars."""
 
 import logging
+import os
 import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -9,10 +10,10 @@ from typing import Any
 import typer
 
 from voxage import progress
-from voxage.errors import VoxageError
+from voxage.errors import UsageError, VoxageError
 from voxage.report.text import printable
 
-SOME_INPUTS_FAILED, WRONG_USAGE = 1, 2
+SOME_INPUTS_FAILED, WRONG_USAGE, INTERRUPTED = 1, 2, 130
 
 log = logging.getLogger("voxage")
 
@@ -35,11 +36,17 @@ def reporting() -> Iterator[None]:
     log.addHandler(messages)
     log.setLevel(logging.INFO)
     try:
+        if sys.stdout is None:
+            raise UsageError("standard output is closed.")
         yield
         sys.stdout.flush()
     except VoxageError as error:
         log.error("%s", error)
         raise typer.Exit(WRONG_USAGE) from None
+    except KeyboardInterrupt:
+        # A normal exit would wait for threads that may be blocked on a pipe.
+        sys.stdout.flush()
+        os._exit(INTERRUPTED)
     except BrokenPipeError:
         raise  # the reader has all it wants, and Typer leaves quietly
     except OSError as error:

@@ -45,7 +45,9 @@ def evaluate(
         loaded = api.load(model)
         clips = read_corpus(corpus, ReadOptions(sample_rate, encoding, channels))
         if where is not None:
-            column, _, value = where.partition("=")
+            column, equals, value = where.partition("=")
+            if not equals:
+                raise UsageError(f"--where takes COLUMN=VALUE, not {where!r}.")
             if not (clips := clips.where(column, value)):
                 raise UsageError(f"{corpus} has no row whose `{column}` is {value!r}.")
         with progress_bars():

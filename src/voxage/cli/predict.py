@@ -105,6 +105,8 @@ def _list_inputs(inputs: Sequence[str], example: bool, options: ReadOptions) -> 
         raise UsageError("name a file, a folder or a manifest, or try `voxage predict --example`.")
     if inputs.count("-") > 1:
         raise UsageError("standard input (-) can be read only once.")
+    if "-" in inputs and sys.stdin is None:
+        raise UsageError("standard input is closed.")
     items = [Item(api.EXAMPLE.name, api.EXAMPLE, options)] if example else []
     for name in inputs:
         items += (

@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from voxage.audio import ReadOptions
+from voxage.corpus.table import name_column
+from voxage.errors import UsageError
 from voxage.labels import AgeRange
 
 
@@ -36,7 +38,10 @@ class Corpus:
 
     def where(self, column: str, *values: str) -> "Corpus":
         """The clips whose `column` holds one of `values`."""
-        return Corpus(self.source, tuple(c for c in self if c.cells.get(column) in values))
+        name = name_column(column)
+        if not any(name in clip.cells for clip in self):
+            raise UsageError(f"{self.source} has no column {column!r}.")
+        return Corpus(self.source, tuple(clip for clip in self if clip.cells.get(name) in values))
 
     def files(self) -> list[Path]:
         """Every file that the corpus is made of."""

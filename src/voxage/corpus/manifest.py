@@ -13,10 +13,11 @@ from voxage.corpus.clips import Clip, Corpus
 from voxage.corpus.table import read_table
 from voxage.errors import CorpusError
 from voxage.files import PathLike
-from voxage.labels import is_unknown, parse_age, parse_gender
+from voxage.labels import is_unknown, parse_labels
 
 MANIFEST_SUFFIXES = (".csv", ".tsv")
 
+# Each stands in for a column that the table lacks.
 _OTHER_NAMES = {"sex": "gender", "speaker_id": "speaker", "start_s": "start", "end_s": "end"}
 _SECONDS = re.compile(r"(?:(?:(\d+):)?(\d+):)?(\d+[.,]?\d*(?:e[-+]?\d+)?|[.,]\d+)", re.IGNORECASE)
 
@@ -29,20 +30,18 @@ def read_corpus(path: PathLike, options: ReadOptions | None = None) -> Corpus:
     `options` says how to read every file; a row's `start`, `end` and `channel` override it.
     """
     path, options, clips = Path(path), options or ReadOptions(), []
-    for row, cells in read_table(path, _name_column, key_column="path"):
+    for row, cells in read_table(path, key_column="path"):
         try:
-            clips.append(_read_clip(path.parent, row, cells, options))
+            stand_ins = {
+                name: cells[other] for other, name in _OTHER_NAMES.items() if other in cells
+            }
+            clips.append(_read_clip(path.parent, row, stand_ins | cells, options))
         except ValueError as error:
             raise CorpusError(f"{path}, row {row}: {error}") from None
     if not clips:
         raise CorpusError(f"{path} lists no clips. Add a row for each under its header.")
     _report_other_genders(path, clips)
     return Corpus(path, tuple(clips))
-
-
-def _name_column(heading: str) -> str:
-    name = re.sub(r"[\s-]+", "_", heading.strip().lower())
-    return _OTHER_NAMES.get(name, name)
 
 
 def _read_clip(folder: Path, row: int, cells: dict[str, str], options: ReadOptions) -> Clip:
@@ -54,11 +53,12 @@ def _read_clip(folder: Path, row: int, cells: dict[str, str], options: ReadOptio
         "channel": _read_channel(cells.get("channel", "")),
     }
     given = {name: value for name, value in part.items() if value is not None}
+    age, gender = parse_labels(cells.get("age", ""), cells.get("gender", ""))
     return Clip(
         path=folder / cells["path"].replace("\\", "/"),
         speaker=unicodedata.normalize("NFC", cells.get("speaker", "")) or None,
-        age=parse_age(cells.get("age", "")),
-        gender=parse_gender(cells.get("gender", "")),
+        age=age,
+        gender=gender,
         options=replace(options, **given) if given else options,  # type: ignore[arg-type]
         row=row,
         cells=cells,
@@ -68,6 +68,10 @@ def _read_clip(folder: Path, row: int, cells: dict[str, str], options: ReadOptio
 def _read_seconds(column: str, text: str) -> float | None:
     if is_unknown(text):
         return None
+    if re.fullmatch(r"[1-9]\d{0,2},\d{3}", text):
+        raise ValueError(
+            f"{column} {text!r} could be thousands or decimals. Write it with a point."
+        )
     if not (match := _SECONDS.fullmatch(text)):
         raise ValueError(f"{column} {text!r} is not a time in seconds (12.5) or h:mm:ss (0:01:30).")
     hours, minutes, seconds = (float((part or "0").replace(",", ".")) for part in match.groups())

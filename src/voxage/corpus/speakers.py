@@ -42,8 +42,8 @@ def check_apart(training: Corpus, other: Corpus) -> None:
 
 
 def number_speakers(names: Sequence[str]) -> Ints:
-    """A number for each name, in alphabetical order."""
-    return np.unique(np.asarray(names), return_inverse=True)[1]
+    """A number for each name, in alphabetical order. Letter case does not make a new speaker."""
+    return np.unique([name.casefold() for name in names], return_inverse=True)[1]
 
 
 def balanced_weights(labels: Ints, speakers: Ints) -> Floats:

@@ -2,7 +2,8 @@
 
 import csv
 import io
-from collections.abc import Callable, Iterator
+import re
+from collections.abc import Iterator
 from pathlib import Path
 
 from voxage.errors import CorpusError
@@ -13,13 +14,13 @@ _HEADER_SEARCH_CHARACTERS = 20_000
 Row = tuple[int, dict[str, str]]  # its number in a spreadsheet, and its cells by column
 
 
-def read_table(path: Path, name_column: Callable[[str], str], key_column: str) -> Iterator[Row]:
+def read_table(path: Path, key_column: str) -> Iterator[Row]:
     """Yield the rows that are not empty, below the first line that names `key_column`.
 
-    `name_column` turns a heading into the column's name. Cells are stripped of spaces.
+    Cells are stripped of spaces.
     """
     text = _read_text(path)
-    delimiter, header_row = _find_header(path, text, name_column, key_column)
+    delimiter, header_row = _find_header(path, text, key_column)
     rows = _split_rows(path, text, delimiter)
     headings = next(cells for number, cells in rows if number == header_row)
     columns = [name_column(heading) for heading in headings]
@@ -36,18 +37,22 @@ def read_table(path: Path, name_column: Callable[[str], str], key_column: str) -
             yield number, {name: cell for name, cell in zip(columns, cells, strict=False) if name}
 
 
+def name_column(heading: str) -> str:
+    return re.sub(r"[\s-]+", "_", heading.strip().lower())
+
+
 def _read_text(path: Path) -> str:
     try:
         return path.read_text(encoding="utf-8-sig")
     except OSError as error:
         raise CorpusError(f"{path} cannot be read: {error.strerror}.") from None
     except UnicodeDecodeError:
-        raise CorpusError(f'{path} is not UTF-8 text. Save it as "CSV UTF-8".') from None
+        raise CorpusError(
+            f'{path} is not UTF-8 text. A manifest is a table saved as "CSV UTF-8".'
+        ) from None
 
 
-def _find_header(
-    path: Path, text: str, name_column: Callable[[str], str], key_column: str
-) -> tuple[str, int]:
+def _find_header(path: Path, text: str, key_column: str) -> tuple[str, int]:
     """The delimiter and the row number of the first line that names `key_column`."""
     opening, found = text[:_HEADER_SEARCH_CHARACTERS], []
     for delimiter in _DELIMITERS:

@@ -44,6 +44,11 @@ class Extractor:
             features |= self._paper_features(window.at_rate(self._paper_rate))
         return features
 
+    def open(self) -> None:
+        """Open the encoders now, so that missing weights are found before any work is done."""
+        for encoder in self._encoders.values():
+            encoder.open()
+
     def only(self, names: Iterable[FeatureName]) -> "Extractor":
         """An extractor of fewer features, which gives for them just what this one does."""
         fewer = copy(self)

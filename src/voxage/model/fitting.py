@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from voxage.arrays import Floats, nest, unnest
 from voxage.cache import Cache
 from voxage.corpus import Corpus
-from voxage.corpus.speakers import check_apart, check_speakers, hold_out
+from voxage.corpus.speakers import check_apart, check_speakers
 from voxage.errors import CorpusError, UsageError
 from voxage.features.extraction import Extractor
 from voxage.labels import CLASSES, SCHEMES, Scheme
@@ -20,6 +20,7 @@ from voxage.model.fusion import Fusion, cross_fit
 from voxage.model.hearing import HeardClip, hear_corpus
 from voxage.model.recipe import Recipe
 from voxage.model.scoring import score_evidence
+from voxage.model.splitting import check_no_shared_audio, hold_out_speakers
 from voxage.model.trainer import Trainer, classes_in, label_clips, make_examples, speakers_of
 from voxage.version import __version__
 
@@ -75,19 +76,24 @@ def prepare(
     }
     # An encoder that is only calibrated need not hear clips that will never be scored.
     is_spared = dev is not None and needed
+    extractor.open()
     training = hear_corpus(corpus, extractor.only(needed) if is_spared else extractor, store)
     if dev is None:
-        training, tuning = _hold_out_speakers(training, recipe)
+        training, tuning = hold_out_speakers(training, recipe)
     else:
         tuning = hear_corpus(dev, extractor, store)
-        _check_no_shared_audio(corpus, training, dev, tuning)
+        check_no_shared_audio(training, dev, tuning)
     _check_classes(corpus, training, scheme)
-    if len(set(classes_in(tuning, scheme)) & set(classes_in(training, scheme))) < 2:
+    classes, tuned = classes_in(training, scheme), classes_in(tuning, scheme)
+    untuned = [label for label in classes if label not in tuned]
+    if len(classes) - len(untuned) < 2:
         raise CorpusError(
             f"{(dev or corpus).source} has too few speakers to tune on: at least two classes need "
             f"one speaker to train on and another to tune on."
         )
-    return Trainer(recipe, extractor, training, store, classes_in(training, scheme)), tuning
+    if untuned:
+        log.warning("No tuning speaker is in %s, so it is not calibrated.", ", ".join(untuned))
+    return Trainer(recipe, extractor, training, store, classes), tuning
 
 
 def score_clips(trainer: Trainer, clips: Sequence[HeardClip], log_evidence: Floats) -> Scores:
@@ -119,30 +125,6 @@ def enroll_speech(classifier: Classifier, corpus: Corpus, store: Cache) -> Class
         classifier.description, provenance=replace(provenance, enrolled_clips=n_enrolled)
     )
     return Classifier(description, classifier.arrays | nest("sparse", after), classifier.graphs)
-
-
-def _hold_out_speakers(
-    clips: list[HeardClip], recipe: Recipe
-) -> tuple[list[HeardClip], list[HeardClip]]:
-    labels, speakers = label_clips(clips, SCHEMES[recipe.scheme], CLASSES), speakers_of(clips)
-    if not (usable := labels >= 0).any():
-        return clips, []
-    is_held = hold_out(labels[usable], speakers[usable], recipe.fusion.held_out_share, recipe.seed)
-    is_held = np.isin(speakers, speakers[usable][is_held])
-    training = [each for each, held in zip(clips, is_held, strict=True) if not held]
-    return training, [each for each, held in zip(clips, is_held, strict=True) if held]
-
-
-def _check_no_shared_audio(
-    corpus: Corpus, training: list[HeardClip], dev: Corpus, tuning: list[HeardClip]
-) -> None:
-    known = {each.windows[0].key: each.clip for each in training if each.windows}
-    for each in tuning:
-        if each.windows and (twin := known.get(each.windows[0].key)):
-            raise UsageError(
-                f"{dev.locate(each.clip)} is the same recording as {corpus.locate(twin)}, "
-                f"under another speaker's name. Keep each speaker in one of the two."
-            )
 
 
 def _check_classes(corpus: Corpus, clips: list[HeardClip], scheme: Scheme) -> None:

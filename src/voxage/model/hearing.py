@@ -31,6 +31,7 @@ class HeardClip:
 
     clip: Clip
     windows: Sequence[Window]
+    content: str  # stands for the bytes of its file
     error: str | None = None
 
     @property
@@ -59,23 +60,22 @@ def _hear_clip(
     file_digest: Callable[[Path], str],
     clip: Clip,
 ) -> HeardClip:
+    content = file_digest(clip.path)
     # The extension is in the key because it can decide how a headerless file is read.
-    audio = digest(file_digest(clip.path), clip.path.suffix, clip.options)
+    audio = digest(content, clip.path.suffix, clip.options)
     # Each feature has its own entry, so that a recipe with other subsystems still finds it.
     entries = {name: store.get(digest(audio, key)) for name, key in keys.items()}
     if missing := [name for name, entry in entries.items() if entry is None]:
         try:
             extracted = _extract(clip, extractor.only(missing))
         except AudioError as error:
-            return HeardClip(clip, [], str(error))
+            return HeardClip(clip, [], content, str(error))
         entries |= {name: store.put(digest(audio, keys[name]), extracted[name]) for name in missing}
     arrays = {name: array for entry in entries.values() for name, array in (entry or {}).items()}
     if arrays["warning"].size:
         log.warning("%s: %s", clip.path, arrays["warning"].tobytes().decode())
-    n_windows = int(arrays["n_windows"])
-    return HeardClip(
-        clip, [Window(unnest(str(i), arrays), f"{audio}/{i}") for i in range(n_windows)]
-    )
+    windows = [Window(unnest(str(i), arrays), f"{audio}/{i}") for i in range(arrays["n_windows"])]
+    return HeardClip(clip, windows, content)
 
 
 def _extract(clip: Clip, extractor: Extractor) -> dict[FeatureName, NamedArrays]:

@@ -20,7 +20,7 @@ _NAMED: dict[str, Mapping[str, float]] = {
 
 
 def log_prior(prior: Prior, classes: Sequence[str]) -> Floats:
-    """The log share of each of a model's classes. A group's share is split evenly by gender."""
+    """The log weight of each of a model's classes. A group's share is split evenly by gender."""
     shares = _parse(prior) if isinstance(prior, str) else prior
     if set(shares) == set(AGE_GROUPS):
         shares = {c: shares[AGE_GROUP_OF[c]] / (1 if c == "C" else 2) for c in CLASSES}
@@ -33,7 +33,7 @@ def log_prior(prior: Prior, classes: Sequence[str]) -> Floats:
     if not (all(0 <= value < math.inf for value in values) and values.any()):
         raise UsageError("a prior's shares must be numbers, none below 0 and not all 0.")
     with np.errstate(divide="ignore"):  # a share of 0 rules its class out
-        logs: Floats = np.log(values / values.sum())
+        logs: Floats = np.log(values / values.max())
     return logs
 
 

@@ -15,7 +15,7 @@ from voxage.errors import CorpusError
 from voxage.features.extraction import Extractor
 from voxage.gmm.em import train_ubm
 from voxage.gmm.mixture import Mixture
-from voxage.labels import CLASSES, SCHEMES, Scheme
+from voxage.labels import CLASSES, OLDEST_AGE, SCHEMES, Scheme
 from voxage.model.calibration import Trials
 from voxage.model.evidence import Evidence
 from voxage.model.hearing import HeardClip
@@ -27,6 +27,7 @@ from voxage.subsystems.base import Examples, Scorer, Subsystem
 from voxage.subsystems.utterance import Memo, Utterance
 
 _BATCH_CLIPS = 32
+_UNSEEN_SPEAKERS = 10  # spread over all ages, so that a small corpus rules no age out
 _NO_UBM = Mixture(np.empty(0), np.empty((0, 0)), np.empty((0, 0)))  # for recipes without MFCCs
 
 
@@ -78,8 +79,16 @@ class Trainer:
         """How common each gender and age is among the speakers, if the recipe knows ages."""
         if not self.recipe.knows_ages:
             return None
-        known = self.examples.subset(self.examples.labels >= 0)
-        return ages.smoothed_shares(known.cells, 1 / np.bincount(known.speakers)[known.speakers])
+        # An open-ended or missing age says nothing of how the ages are spread.
+        is_closed = [bool(c.clip.age and c.clip.age.high < OLDEST_AGE) for c in self.clips]
+        is_known = np.repeat(is_closed, [len(each.windows) for each in self.clips])
+        known = self.examples.subset(is_known | (self.examples.labels >= 0))
+        weights = 1 / np.bincount(known.speakers)[known.speakers]
+        counts = weights.sum() * ages.smoothed_shares(known.cells, weights)
+        shares: Floats = (counts + _UNSEEN_SPEAKERS / len(counts)) / (
+            counts.sum() + _UNSEEN_SPEAKERS
+        )
+        return shares
 
     @cached_property
     def outcomes(self) -> Outcomes:
@@ -172,7 +181,7 @@ class Trainer:
     @cached_property
     def _examples_key(self) -> str:
         labels = [(each.clip.speaker, each.clip.age, each.clip.gender) for each in self.clips]
-        code = code_digest(".", "corpus", "subsystems", "subsystems/svm")
+        code = code_digest(".", "corpus", "model", "subsystems", "subsystems/svm")
         settings = (self.recipe.scheme, self.classes, self.recipe.seed)
         return digest(_keys(self.clips), labels, settings, code)
 

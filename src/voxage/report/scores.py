@@ -43,7 +43,7 @@ def describe_model(info: Mapping[str, Any]) -> str:
             if len(info["subsystems"]) > 1
             else ", ".join(info["subsystems"])
         ),
-        "Sample rate": f"{recipe['sample_rate']} Hz",
+        "Sample rate": f"{info['sample_rate']} Hz",
         "Trained on": f"{origin['clips']} clips, {origin['speech_hours']:.1f} hours of speech",
         "Speakers": speakers,
         "Enrolled": f"{origin['enrolled_clips']} clips" if origin["enrolled_clips"] else "",

@@ -14,6 +14,7 @@ from voxage.metrics import Confusion
 from voxage.model.fitting import prepare
 from voxage.model.hearing import HeardClip, hear_corpus
 from voxage.model.recipe import Recipe
+from voxage.model.splitting import check_no_shared_audio
 from voxage.model.trainer import Trainer
 
 
@@ -46,8 +47,11 @@ class Study:
                 check_apart(other, test)
         self._trainer, self.tuning = prepare(corpus, dev, recipe, recipe.extractor({}), store)
         self.tests: dict[str, list[HeardClip]] = {}
-        for each in hear_corpus(test, self._trainer.extractor, store) if test else []:
-            self.tests.setdefault(each.clip.cells.get("corpus") or "test", []).append(each)
+        if test is not None:
+            heard = hear_corpus(test, self._trainer.extractor, store)
+            check_no_shared_audio([*self._trainer.clips, *self.tuning], test, heard)
+            for each in heard:
+                self.tests.setdefault(each.clip.cells.get("corpus") or "test", []).append(each)
 
     def trainer(self, **ubm_changes: Any) -> Trainer:
         """A trainer on the training clips, whose UBM differs from the recipe's as given."""

@@ -31,11 +31,14 @@ class Encoder:
         self._network: Callable[[Floats], Floats] | None = None
         self._lock = threading.Lock()
 
-    def frames(self, samples: Floats) -> Floats:
-        """One row for every whole 20 ms."""
+    def open(self) -> Callable[[Floats], Floats]:
         with self._lock:
             self._network = self._network or _OPENERS[self.name](self.graph)
-        return self._network(samples)
+        return self._network
+
+    def frames(self, samples: Floats) -> Floats:
+        """One row for every whole 20 ms."""
+        return self.open()(samples)
 
     def mean_frame(self, samples: Floats, is_speech: Bools) -> Floats:
         """The mean over the speech, which has one mark for every 10 ms. Means of parts add up."""

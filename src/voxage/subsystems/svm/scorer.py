@@ -28,9 +28,8 @@ class Kernel:
         if self.kind == "polynomial":
             return (products + 1) ** self.degree
         left_norms, right_norms = (np.einsum("ij,ij->i", side, side) for side in (left, right))
-        similarities: Floats = np.exp(
-            self.gamma * (2 * products - left_norms[:, None] - right_norms)
-        )
+        squared_distances = (left_norms[:, None] + right_norms - 2 * products).clip(0)
+        similarities: Floats = np.exp(-self.gamma * squared_distances)
         return similarities
 
 
