@@ -17,7 +17,7 @@ from safetensors import SafetensorError
 
 from voxage.arrays import NamedArrays
 from voxage.errors import UsageError
-from voxage.files import write_whole
+from voxage.files import written_whole
 
 DEFAULT_LIMIT_GB = 10.0
 _ENTRIES = "??/*.voxage-cache"  # only these are ever counted or deleted, wherever the folder is
@@ -97,7 +97,8 @@ class Cache:
             self._make_room(len(content))
             self.folder.mkdir(0o700, parents=True, exist_ok=True)
             path.parent.mkdir(0o700, exist_ok=True)
-            write_whole(path, content, mode=0o600, durable=False)
+            with written_whole(path, mode=0o600, durable=False) as file:
+                file.write(content)
         except OSError as error:
             self.limit_bytes = 0
             log.warning("Going on without the cache in %s: %s.", self.folder, error.strerror)

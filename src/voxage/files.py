@@ -2,27 +2,31 @@
 
 import os
 import secrets
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from typing import BinaryIO
 
 from voxage.errors import UsageError
 
 PathLike = str | os.PathLike[str]
 
 
-def write_whole(path: Path, content: bytes, *, mode: int = 0o666, durable: bool = True) -> None:
-    """Replace a file in one step, so that a crash or a full disk leaves the old one as it was.
+@contextmanager
+def written_whole(path: Path, *, mode: int = 0o666, durable: bool = True) -> Iterator[BinaryIO]:
+    """A file that replaces `path` in one step, so that a crash or a full disk loses nothing.
 
     `durable` also waits for the disk, which guards against a power cut.
     """
     if path.exists() and not path.is_file():  # a pipe or a device, which must not be replaced
-        path.write_bytes(content)
+        with path.open("wb") as device:
+            yield device
         return
     path = path.resolve()
     partial = path.with_name(f".{secrets.token_hex(8)}.partial{path.suffix}")
     try:
         with open(partial, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
-            file.write(content)
+            yield file
             file.flush()
             if durable:
                 os.fsync(file.fileno())

@@ -8,6 +8,7 @@ import pytest
 
 import voxage
 from tests.voices import DATA, MAN
+from voxage.audio import Recording
 
 
 @pytest.fixture
@@ -26,6 +27,14 @@ def edit_description(path, change):
             archive.writestr(name, content)
 
 
+def log_posteriors(path):
+    """Of each class, for the whole model and for each subsystem."""
+    classifier = voxage.load(path).classifier
+    (voice,) = classifier.listen(Recording(MAN))
+    outcomes = classifier.outcomes
+    return np.log(outcomes.posterior(classifier.calibrate(voice.total)) @ outcomes.membership)
+
+
 def test_a_saved_model_gives_the_same_records(li_model, saved):
     assert voxage.load(saved).predict(MAN) == li_model.predict(MAN)
 
@@ -36,11 +45,10 @@ def test_it_holds_no_path_or_speaker_of_the_training_data(saved, train_csv):
     assert train_csv.parent.name.encode() not in saved.read_bytes()
 
 
-@pytest.mark.parametrize("name", ["format-1-li2013", "format-1-bocklet2008"])
+@pytest.mark.parametrize("name", ["format-1-li2013", "format-1-bocklet2008", "format-1-compact"])
 def test_a_model_of_every_format_version_still_gives_its_answers(name):
-    (record,) = voxage.load(DATA / f"{name}.voxage").predict(MAN)
     expected = json.loads((DATA / "stored-answers.json").read_text())[name]
-    assert record.probabilities == pytest.approx(expected, abs=0.02)
+    np.testing.assert_allclose(log_posteriors(DATA / f"{name}.voxage"), expected, atol=0.2)
 
 
 def test_a_newer_format_is_refused(saved):

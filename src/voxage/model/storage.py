@@ -1,7 +1,6 @@
 """Model files: a ZIP archive of `model.json`, `arrays.safetensors` and any ONNX encoders."""
 
 import hashlib
-import io
 import zipfile
 import zlib
 from pathlib import Path
@@ -13,7 +12,7 @@ from safetensors import SafetensorError
 
 from voxage.errors import ModelError
 from voxage.features import encoders
-from voxage.files import PathLike, write_whole
+from voxage.files import PathLike, written_whole
 from voxage.model.classifier import Classifier, Description
 from voxage.model.recipe import Recipe
 
@@ -60,11 +59,9 @@ def save_classifier(classifier: Classifier, path: Path) -> None:
         **{f"{name}.onnx": graph for name, graph in sorted(classifier.graphs.items())},
     }
     members[_CHECKSUMS] = _checksums(members)
-    content = io.BytesIO()
-    with zipfile.ZipFile(content, "w") as archive:
+    with written_whole(path) as file, zipfile.ZipFile(file, "w") as archive:
         for name, member in members.items():
             archive.writestr(zipfile.ZipInfo(name), member)  # a bare ZipInfo has a fixed date
-    write_whole(path, content.getvalue())
 
 
 def load_classifier(path: Path) -> Classifier:

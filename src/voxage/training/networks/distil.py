@@ -1,6 +1,5 @@
 """Teaching the student to give, from degraded sound, what the teacher gives from clean."""
 
-import io
 import logging
 from collections import Counter
 from collections.abc import Sequence
@@ -15,7 +14,7 @@ from voxage.ages import N_CURVES
 from voxage.arrays import Floats
 from voxage.features.encoders.log_mel import log_mel
 from voxage.features.encoders.wav2vec2 import HOP_SAMPLES
-from voxage.files import write_whole
+from voxage.files import written_whole
 from voxage.progress import track
 from voxage.training.networks.degrade import degrade
 from voxage.training.networks.head import Head
@@ -99,9 +98,8 @@ def distil(
             optimiser.zero_grad()
         recent.append(losses.tolist())
         if (step + 1) % _CHECKPOINT_STEPS == 0 or step + 1 == n_steps:
-            content = io.BytesIO()
-            torch.save((step + 1, [part.state_dict() for part in parts]), content)
-            write_whole(checkpoint, content.getvalue())
+            with written_whole(checkpoint) as file:
+                torch.save((step + 1, [part.state_dict() for part in parts]), file)
             log.info("Step %d: losses %s", step + 1, np.mean(recent, axis=0).round(3))
             recent = []
     return student.cpu().eval()

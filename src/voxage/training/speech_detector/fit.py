@@ -9,9 +9,9 @@ from torch import Tensor
 from torch.nn import functional
 
 from voxage.features.speech import N_BANDS, SURE_FRAMES
+from voxage.files import written_whole
 from voxage.training.speech_detector.network import Detector
 from voxage.training.speech_detector.shards import SHARD_SIZE, Shard
-from voxage.training.speech_detector.storage import written_whole
 
 _BATCH_SIZE = 32
 _STEPS_PER_ROUND = 250

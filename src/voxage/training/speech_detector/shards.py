@@ -8,9 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from voxage.features.speech import N_BANDS, detector_features
+from voxage.files import written_whole
 from voxage.training.speech_detector.examples import N_FRAMES, mix_example
 from voxage.training.speech_detector.sources import Sources
-from voxage.training.speech_detector.storage import written_whole
 
 SHARD_SIZE = 2000
 _EXAMPLE = np.dtype([("features", np.float16, (N_FRAMES, N_BANDS + 1)), ("labels", bool, N_FRAMES)])

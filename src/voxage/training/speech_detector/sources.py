@@ -13,10 +13,10 @@ from numpy.random import Generator
 from voxage.arrays import Floats
 from voxage.audio import Recording
 from voxage.features.speech import SAMPLE_RATE
+from voxage.files import written_whole
 from voxage.training.speech_detector.labels import frame_levels_db, label_by_energy
 from voxage.training.speech_detector.music import PIECE_S, render_music
 from voxage.training.speech_detector.sounds import other_sound
-from voxage.training.speech_detector.storage import written_whole
 
 _N_PIECES = 1500
 _N_SOUNDS = 5000
