@@ -58,11 +58,11 @@ def export_student(student: Student, n_kept: int) -> bytes:
     frames = graph("Gemm", frames, *weights_of(student.stem), transB=1)
     for block in student.blocks:
         assert isinstance(block, Block)
-        channels_first = graph("Unsqueeze", graph("Transpose", frames), [0])
-        mixed = graph(
-            "Conv", channels_first, to_array(block.taps), group=WIDTH, pads=[_PAST, _FUTURE]
-        )
-        mixed = graph("Transpose", graph("Squeeze", mixed, [0]))
+        # As an image of height 1, for which ONNX Runtime has a far faster depthwise convolution.
+        image = graph("Transpose", graph("Unsqueeze", frames, [0, 1]), perm=[0, 3, 1, 2])
+        taps = to_array(block.taps)[:, None]
+        mixed = graph("Conv", image, taps, group=WIDTH, pads=[0, _PAST, 0, _FUTURE])
+        mixed = graph("Squeeze", graph("Transpose", mixed, perm=[0, 2, 3, 1]), [0, 1])
         hidden = graph("LayerNormalization", mixed, *weights_of(block.norm))
         hidden = graph("Relu", graph.quantised_linear(hidden, *weights_of(block.widen)))
         frames = graph("Add", frames, graph.quantised_linear(hidden, *weights_of(block.narrow)))
