@@ -10,7 +10,7 @@ import numpy as np
 from voxage import ages
 from voxage.arrays import Floats, Ints, NamedArrays
 from voxage.cache import Cache, code_digest, digest
-from voxage.corpus.speakers import number_speakers
+from voxage.corpus.speakers import balanced_weights, number_speakers
 from voxage.errors import CorpusError
 from voxage.features.extraction import Extractor
 from voxage.gmm.em import train_ubm
@@ -83,8 +83,8 @@ class Trainer:
         is_closed = [bool(c.clip.age and c.clip.age.high < OLDEST_AGE) for c in self.clips]
         is_known = np.repeat(is_closed, [len(each.windows) for each in self.clips])
         known = self.examples.subset(is_known | (self.examples.labels >= 0))
-        weights = 1 / np.bincount(known.speakers)[known.speakers]
-        counts = weights.sum() * ages.smoothed_shares(known.cells, weights)
+        weights = balanced_weights(np.zeros_like(known.labels), known.speakers)
+        counts = len(np.unique(known.speakers)) * ages.smoothed_shares(known.cells, weights)
         shares: Floats = (counts + _UNSEEN_SPEAKERS / len(counts)) / (
             counts.sum() + _UNSEEN_SPEAKERS
         )
