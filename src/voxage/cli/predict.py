@@ -36,7 +36,7 @@ def predict(
     inputs: Annotated[
         list[str] | None,
         Argument(
-            metavar="INPUT...",
+            metavar="INPUT",
             help="Audio or video files, folders, manifests, or - for standard input.",
         ),
     ] = None,
