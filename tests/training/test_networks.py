@@ -12,7 +12,6 @@ from voxage.features.encoders.wav2vec2 import REPOSITORY  # noqa: E402
 from voxage.training.networks import distil  # noqa: E402
 from voxage.training.networks.degrade import degrade  # noqa: E402
 from voxage.training.networks.graph import Graph  # noqa: E402
-from voxage.training.networks.raised_voice import raised_spectrogram  # noqa: E402
 from voxage.training.networks.student import Student, export_student  # noqa: E402
 from voxage.training.networks.wav2vec2_graph import add_wav2vec2  # noqa: E402
 
@@ -48,16 +47,6 @@ def test_degraded_sound_stays_in_time_with_the_teachers_frames(seed):
     assert abs(match.argmax() - (len(before) - 1)) <= 1
 
 
-def test_a_raised_voice_has_new_harmonics_under_the_old_formant():
-    hz = np.arange(125, 7000, 125)
-    gains = 1 / (1 + ((hz - 1500) / 300) ** 2) + 0.02
-    vowel = gains @ np.sin(2 * np.pi * hz[:, None] * np.arange(16000) / 16000)
-    vowel += np.random.default_rng(0).normal(0, 0.05, 16000)
-    power = raised_spectrogram(vowel.astype(np.float32), 1.5)[50]  # bins of 31.25 Hz
-    assert power.argmax() == 48
-    assert (power[[42, 54, 66]] > 10 * power[[40, 52, 64]]).all()
-
-
 def test_an_interrupted_distillation_resumes_to_the_same_weights(tmp_path, monkeypatch):
     monkeypatch.setattr(distil, "_BATCH", 1)
     monkeypatch.setattr(distil, "_CHECKPOINT_STEPS", 1)
@@ -65,8 +54,7 @@ def test_an_interrupted_distillation_resumes_to_the_same_weights(tmp_path, monke
     lessons = [distil.Lesson(SOUND, targets, np.ones(150), is_degraded=False)]
 
     def train(checkpoint):
-        stage = distil.Stage(2, 1e-3, 0.5, checkpoint)
-        return distil.distil(distil.new_student(0), lessons, np.ones(1), [SOUND], stage, seed=0)
+        return distil.distil(lessons, np.ones(1), [SOUND], n_steps=2, seed=0, checkpoint=checkpoint)
 
     whole = train(tmp_path / "whole.pt")
     with monkeypatch.context() as patch:

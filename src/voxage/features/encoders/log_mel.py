@@ -19,16 +19,8 @@ def log_mel(samples: Floats) -> Floats:
     They are relative to the loudest frame of the last 1.28 s, so neither gain nor anything that
     comes later changes them.
     """
-    return log_mel_of(spectrogram(samples))
-
-
-def spectrogram(samples: Floats) -> Floats:
     frames = frame_signal(pre_emphasise(samples), SAMPLE_RATE, _N_FFT / SAMPLE_RATE)
-    return power_spectrum(frames, _N_FFT)
-
-
-def log_mel_of(power: Floats) -> Floats:
-    energies = power @ mel_filters(SAMPLE_RATE, _N_FFT, N_BANDS, 60, 7600)
+    energies = power_spectrum(frames, _N_FFT) @ mel_filters(SAMPLE_RATE, _N_FFT, N_BANDS, 60, 7600)
     energies /= recent_peak(energies.sum(axis=1), _LEVEL_FRAMES)[:, None] + np.float32(1e-25)
     logs: Floats = np.log(energies + _FLOOR)
     return (logs + 8) / 4

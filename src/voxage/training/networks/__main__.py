@@ -20,7 +20,7 @@ from voxage.features.encoders import WIDTH
 from voxage.model.fitting import fit_classifier
 from voxage.model.recipe import read_recipe
 from voxage.model.storage import SHIPPED, save_classifier
-from voxage.training.networks.distil import Stage, distil, make_lessons, new_student
+from voxage.training.networks.distil import distil, make_lessons
 from voxage.training.networks.export import export_teacher
 from voxage.training.networks.head import Head, HeadSettings, fit_head
 from voxage.training.networks.student import export_student, to_array
@@ -38,7 +38,7 @@ def main(
     noise: Annotated[Path, typer.Argument(help="A manifest of sounds that are not speech.")],
     work: Annotated[Path, typer.Option(help="A folder for about 6 GB of work files.")],
     output: Annotated[Path, typer.Option("--output", "-o", help="A folder for the models.")],
-    steps: Annotated[int, typer.Option(min=1, help="Of the first stage of distillation.")] = 13_000,
+    steps: Annotated[int, typer.Option(min=1, help="Of distillation.")] = 13_000,
     seed: int = 0,
 ) -> None:
     """Train the head on wav2vec2, distil the compact network from both, and calibrate them."""
@@ -71,11 +71,8 @@ def train_encoders(
 
     lessons, shares = make_lessons(takes, head, projection)
     takes.clear()  # the teacher's frames take gigabytes, and the lessons hold all that is needed
-    student, name = new_student(seed), f"student-{key[:12]}"
-    first = Stage(n_steps, 3e-3, 0, store.folder / f"{name}.pt")
-    second = Stage(n_steps // 8, 1e-3, 0.2, store.folder / f"{name}-raised.pt")
-    for number, stage in enumerate((first, second)):
-        student = distil(student, lessons, shares, noises, stage, seed + number)
+    checkpoint = store.folder / f"student-{key[:12]}.pt"
+    student = distil(lessons, shares, noises, n_steps=n_steps, seed=seed, checkpoint=checkpoint)
     return {"compact": export_student(student, WIDTH), "wav2vec2": export_teacher(head, projection)}
 
 

@@ -12,33 +12,23 @@ from torch import Tensor
 
 from voxage.ages import N_CURVES
 from voxage.arrays import Floats
-from voxage.features.encoders.log_mel import log_mel, log_mel_of
+from voxage.features.encoders.log_mel import log_mel
 from voxage.features.encoders.wav2vec2 import HOP_SAMPLES
 from voxage.files import written_whole
 from voxage.progress import track
 from voxage.training.networks.degrade import degrade
 from voxage.training.networks.head import Head
-from voxage.training.networks.raised_voice import raised_spectrogram
 from voxage.training.networks.student import Student
 from voxage.training.networks.takes import Take
 from voxage.training.networks.targets import N_SOUND, VOICE, Projection
 
 _BATCH, _CROP_FRAMES = 24, 110
 _CLEAN_SHARE = 0.2
-_RAISED_FACTORS = (1.15, 1.9)
-_WEIGHT_DECAY = 0.05
+_LEARNING_RATE, _WEIGHT_DECAY = 3e-3, 0.05
 _WARM_UP_STEPS, _COOLING_SHARE = 100, 0.6
 _CHECKPOINT_STEPS = 100
 
 log = logging.getLogger(__name__)
-
-
-@dataclass(frozen=True)
-class Stage:
-    n_steps: int
-    learning_rate: float
-    raised_share: float  # of the crops, whose pitch is raised
-    checkpoint: Path
 
 
 @dataclass(frozen=True)
@@ -72,22 +62,19 @@ def make_lessons(
     return lessons, shares / shares.sum()
 
 
-def new_student(seed: int) -> Student:
-    torch.manual_seed(seed)
-    return Student(VOICE.stop + N_SOUND)
-
-
 def distil(
-    student: Student,
     lessons: Sequence[Lesson],
     shares: Floats,
     noises: Sequence[Floats],
-    stage: Stage,
+    *,
+    n_steps: int,
     seed: int,
+    checkpoint: Path,
 ) -> Student:
-    """Train the student, from the stage's checkpoint if there is one. Each step has its seed."""
+    """Train the student, from the checkpoint if there is one. Each step has its own seed."""
+    torch.manual_seed(seed)
     device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
-    student, n_steps, checkpoint = student.to(device), stage.n_steps, stage.checkpoint
+    student = Student(VOICE.stop + N_SOUND).to(device)
     optimisers, first_step = _optimisers(student), 0
     parts: list[torch.nn.Module | torch.optim.Optimizer] = [student, *optimisers]
     if checkpoint.exists():
@@ -97,7 +84,7 @@ def distil(
 
     recent = []
     for step in track(range(first_step, n_steps), "Student", n_steps - first_step):
-        batch = _draw_batch(np.random.default_rng([seed, step]), lessons, shares, noises, stage)
+        batch = _draw_batch(np.random.default_rng([seed, step]), lessons, shares, noises)
         features, targets, is_speech = (torch.from_numpy(each).to(device) for each in batch)
         with torch.autocast(device.type, torch.bfloat16):
             predictions = student(features)
@@ -106,7 +93,7 @@ def distil(
         torch.nn.utils.clip_grad_norm_(student.parameters(), 5)
         rate = min((step + 1) / _WARM_UP_STEPS, (1 - step / n_steps) / _COOLING_SHARE, 1)
         for optimiser in optimisers:
-            optimiser.param_groups[0]["lr"] = stage.learning_rate * rate
+            optimiser.param_groups[0]["lr"] = _LEARNING_RATE * rate
             optimiser.step()
             optimiser.zero_grad()
         recent.append(losses.tolist())
@@ -149,20 +136,14 @@ def _losses(errors: Tensor, is_speech: Tensor) -> Tensor:
 
 
 def _draw_batch(
-    rng: np.random.Generator,
-    lessons: Sequence[Lesson],
-    shares: Floats,
-    noises: Sequence[Floats],
-    stage: Stage,
+    rng: np.random.Generator, lessons: Sequence[Lesson], shares: Floats, noises: Sequence[Floats]
 ) -> list[Floats]:
-    crops = [
-        _crop(rng, lessons[i], noises, stage) for i in rng.choice(len(lessons), _BATCH, p=shares)
-    ]
+    crops = [_crop(rng, lessons[i], noises) for i in rng.choice(len(lessons), _BATCH, p=shares)]
     return [np.stack(each).astype(np.float32) for each in zip(*crops, strict=True)]
 
 
 def _crop(
-    rng: np.random.Generator, lesson: Lesson, noises: Sequence[Floats], stage: Stage
+    rng: np.random.Generator, lesson: Lesson, noises: Sequence[Floats]
 ) -> tuple[Floats, Floats, Floats]:
     """Log-mel, targets and speech marks. A take that is too short is repeated."""
     n_frames = len(lesson.targets)
@@ -171,8 +152,4 @@ def _crop(
     sound = lesson.samples.reshape(-1, HOP_SAMPLES)[frames].ravel().astype(np.float32)
     if not lesson.is_degraded and rng.random() > _CLEAN_SHARE:
         sound = degrade(rng, sound, noises)
-    if stage.raised_share and rng.random() < stage.raised_share:
-        features = log_mel_of(raised_spectrogram(sound, rng.uniform(*_RAISED_FACTORS)))
-    else:
-        features = log_mel(sound)
-    return features, lesson.targets[frames], lesson.is_speech[frames]
+    return log_mel(sound), lesson.targets[frames], lesson.is_speech[frames]
