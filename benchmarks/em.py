@@ -37,8 +37,13 @@ def scikit_learn(start: Mixture, frames: np.ndarray, n_iterations: int) -> Gauss
 
 
 def timed(work):
-    start = time.perf_counter()
-    return work(), time.perf_counter() - start
+    """Its result, and its best time of three: a first run also pays for fresh memory."""
+    times = []
+    for _ in range(3):
+        start = time.perf_counter()
+        result = work()
+        times.append(time.perf_counter() - start)
+    return result, min(times)
 
 
 def main() -> None:
