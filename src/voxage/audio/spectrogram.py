@@ -24,7 +24,7 @@ _NOISE_QUANTILE = 0.1
 _MIN_NOISE_BLOCKS = 10
 _PAUSE_UNDER_SPEECH = 0.03
 _ACTIVE_OVER_NOISE = 4.0
-_PHASE_OVER_NOISE = 2.0
+_PHASE_OVER_NOISE = 1.1
 _DYNAMIC_RANGE = 1e-6
 _SILENCE = 1e-5  # of the largest magnitude
 # Sound lingers in a room or a codec: 3 dB less every 40 ms.

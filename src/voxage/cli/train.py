@@ -83,7 +83,9 @@ def enroll(
         after.save(output)
         n_before, n_after = (m.info()["provenance"]["enrolled_clips"] for m in (before, after))
         share = after.info()["subsystems"]["sparse"]
-        message = "Wrote %s. Added %d clips to the dictionary, whose weight in the fusion is %.2f."
+        message = (
+            "Wrote %s. Added %d vectors to the dictionary, whose weight in the fusion is %.2f."
+        )
         log.info(message, output, n_after - n_before, share)
 
 

@@ -27,7 +27,7 @@ class Provenance(Struct, frozen=True):
     speakers: dict[str, int]  # by class
     tuning_speakers: int
     tuning_scores: dict[str, ScoreSummary]  # cross-fitted; `overall`, then each subsystem
-    enrolled_clips: int = 0
+    enrolled_clips: int = 0  # a long clip counts once for each window
 
 
 class Description(Struct, frozen=True):

@@ -51,11 +51,12 @@ def fit_classifier(
     arrays |= nest("ubm", trainer.ubm.to_arrays())
     for name, subsystem in subsystems.items():
         arrays |= nest(name, trainer.fit(name, subsystem))
+    n_speakers = _count_speakers(trainer.clips, trainer.scheme)
     provenance = Provenance(
         voxage_version=__version__,
         clips=sum(bool(each.windows) for each in trainer.clips),
         speech_hours=round(sum(each.speech_s for each in trainer.clips) / 3600, 3),
-        speakers=_count_speakers(trainer.clips, trainer.scheme),
+        speakers={label: n_speakers[label] for label in trainer.classes},
         tuning_speakers=len(np.unique(trials.speakers[trials.labels >= 0])),
         tuning_scores=tuning_scores,
     )

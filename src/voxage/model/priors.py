@@ -31,7 +31,10 @@ def log_prior(prior: Prior, classes: Sequence[str]) -> Floats:
         )
     values = np.array([shares[label] for label in classes], float)
     if not (all(0 <= value < math.inf for value in values) and values.any()):
-        raise UsageError("a prior's shares must be numbers, none below 0 and not all 0.")
+        raise UsageError(
+            f"a prior's shares must be numbers from 0 up, and above 0 for at least one of the "
+            f"model's classes ({', '.join(classes)})."
+        )
     with np.errstate(divide="ignore"):  # a share of 0 rules its class out
         logs: Floats = np.log(values / values.max())
     return logs

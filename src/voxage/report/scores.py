@@ -46,7 +46,9 @@ def describe_model(info: Mapping[str, Any]) -> str:
         "Sample rate": f"{info['sample_rate']} Hz",
         "Trained on": f"{origin['clips']} clips, {origin['speech_hours']:.1f} hours of speech",
         "Speakers": speakers,
-        "Enrolled": f"{origin['enrolled_clips']} clips" if origin["enrolled_clips"] else "",
+        "Enrolled": f"{origin['enrolled_clips']} clips or 20 s parts of clips"
+        if origin["enrolled_clips"]
+        else "",
         "Made by": f"voxage {origin['voxage_version']}, format version {info['format_version']}",
     }
     return "\n\n".join(
