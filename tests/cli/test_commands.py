@@ -39,6 +39,11 @@ def test_the_example_prints_an_adult_man_and_loads_nothing_heavy():
     assert not imported & {"numba", "sklearn", "scipy", "torch", "huggingface_hub"}
 
 
+def test_predicting_leaves_no_telemetry_or_any_other_file_behind(tmp_path):
+    assert run_process("predict", "--example", env={"HOME": str(tmp_path)}).returncode == 0
+    assert not list(tmp_path.iterdir())
+
+
 def test_the_version():
     assert run("--version").stdout == f"voxage {voxage.__version__}\n"
 

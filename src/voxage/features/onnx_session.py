@@ -1,5 +1,6 @@
 """ONNX Runtime sessions that stay on the thread that calls them."""
 
+import os
 from collections.abc import Callable
 
 from voxage.arrays import Floats, NamedArrays
@@ -10,8 +11,11 @@ def open_network(graph: bytes, weights: NamedArrays | None = None) -> Callable[[
 
     `weights` fill in, by name, the tensors that the graph leaves out.
     """
+    # ONNX Runtime's official builds report to Microsoft unless told not to before they start.
+    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
     import onnxruntime  # Slow to import, and not every command listens to sound.
 
+    onnxruntime.disable_telemetry_events()
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = options.inter_op_num_threads = 1
     options.log_severity_level = 3  # errors only
