@@ -52,7 +52,9 @@ def test_many_channels_keep_their_order(n_channels):
 
 @pytest.mark.parametrize("name", ["flac", "alac", "mp3", "m4a", "opus", "webm"])
 def test_compressed_sound_lines_up_with_the_original(encoded, name):
-    samples = samples_of(encoded[name])
+    # PyAV 19 writes an MP3 header that understates the delay, so libsndfile makes that file.
+    mp3 = by_soundfile(SPEECH, "MP3", "MPEG_LAYER_III")
+    samples = samples_of(mp3 if name == "mp3" else encoded[name])
     assert 0 <= len(samples) - len(SPEECH) < 1024
     assert likeness(samples, SPEECH) > 0.95
 
@@ -198,3 +200,11 @@ def test_late_start_in_an_mp4_whose_timestamps_drift(encoded):
             output.mux(packet)
     whole = samples_of(file.getvalue())
     assert_array_equal(samples_of(file.getvalue(), start_s=15), whole[15 * RATE :])
+
+
+def test_a_tag_that_is_not_utf8_does_no_harm():
+    file = io.BytesIO()
+    with soundfile.SoundFile(file, "w", RATE, 1, format="WAV") as sound:
+        sound.title = "cafe"
+        sound.write(SPEECH)
+    assert len(samples_of(file.getvalue().replace(b"cafe", b"caf\xe9", 1))) == len(SPEECH)

@@ -25,7 +25,7 @@ def is_cut_short(stream: ByteStream, container: InputContainer, decoder: Decoder
         return not _is_whole(last_ogg_page(stream.ending().tail))
     if format_of(container) == "mp3" and decoder.last_packet is not None:
         frame = bytes(decoder.last_packet)
-        if len(frame) < _mp3_frame_bytes(frame, decoder.sound.sample_rate):
+        if len(frame) < _mp3_frame_bytes(frame, decoder.sound.codec_context.sample_rate):
             return True
     return decoder.position_s < _least_duration_s(container, decoder.sound)
 

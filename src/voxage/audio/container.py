@@ -30,6 +30,10 @@ _TRIAL_PACKETS = 24
 
 _ANY = ",".join(sorted({n for n in av.formats_available if "," not in n} - _INDIRECT - _GUESSED))
 _COMMON = ",".join(sorted(_SIGNED | _SYNCED))
+# Before version 19, PyAV refuses a file whose tags are not UTF-8 unless it is told otherwise.
+_LENIENT_TAGS: dict[str, Any] = (
+    {"metadata_errors": "replace"} if int(av.__version__.split(".")[0]) < 19 else {}
+)
 
 
 def open_container(stream: ByteStream, raw: RawFormat | None, looks_raw: bool) -> InputContainer:
@@ -60,8 +64,8 @@ def sound_of(container: InputContainer) -> AudioStream:
     sound = next((stream for stream in streams if stream.disposition & default), streams[0])
     if sound.codec_context is None:
         raise AudioError("the sound is in a codec that FFmpeg cannot decode. Export it as WAV.")
-    if sound.sample_rate:
-        check_shape(sound.sample_rate, sound.channels)
+    if sound.codec_context.sample_rate:
+        check_shape(sound.codec_context.sample_rate, sound.codec_context.channels)
     return sound
 
 
@@ -80,7 +84,8 @@ def _open(stream: ByteStream, name: str | None, options: dict[str, str]) -> Inpu
     stream.rewind()
     try:
         file = cast(BinaryIO, stream)
-        return av.open(file, "r", name, container_options=options, metadata_errors="replace")
+        opened = av.open(file, "r", name, container_options=options, **_LENIENT_TAGS)
+        return cast(InputContainer, opened)
     finally:
         stream.check()
 

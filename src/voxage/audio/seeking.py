@@ -56,5 +56,7 @@ def _is_chained(stream: ByteStream) -> bool:
 def _is_evenly_timed(sound: AudioStream) -> bool:
     """Whether the frames add up to the duration. Joining files without re-encoding breaks that."""
     frame_size = sound.codec_context.frame_size
-    n_declared = float((sound.duration or 0) * (sound.time_base or 0)) * sound.sample_rate
+    n_declared = (
+        float((sound.duration or 0) * (sound.time_base or 0)) * sound.codec_context.sample_rate
+    )
     return abs(sound.frames * frame_size - n_declared) < _PADDING_FRAMES * frame_size

@@ -87,6 +87,6 @@ def _encode(samples: Floats, codec: _Codec) -> bytes:
     file = io.BytesIO()
     with av.open(file, "w", codec.container) as container:
         stream = cast(AudioStream, container.add_stream(codec.encoder, TELEPHONE_RATE))
-        stream.layout, stream.bit_rate = "mono", codec.bit_rate
+        stream.codec_context.layout, stream.codec_context.bit_rate = "mono", codec.bit_rate
         container.mux([*stream.encode(frame), *stream.encode(None)])
     return file.getvalue()
