@@ -1,5 +1,6 @@
 """Arguments and options that several commands share."""
 
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Annotated
 
@@ -8,6 +9,7 @@ from typer import Argument, Option
 from voxage.analysis.inputs import MEDIA_SUFFIXES
 from voxage.audio import ENCODINGS
 from voxage.errors import UsageError
+from voxage.files import PathLike, check_output
 from voxage.labels import SchemeName
 
 _HEADERLESS = "Sound with no header"
@@ -51,7 +53,9 @@ ChannelsOption = Annotated[
 ]
 
 
-def check_not_media(output: Path) -> None:
-    """`voxage predict -o *.wav` would take a recording for the output."""
+def guard_output(output: Path, inputs: Iterable[PathLike | int]) -> None:
+    """Refuse an output that cannot be written, is an input, or could be a recording."""
+    check_output(output, inputs)
+    # `voxage predict -o *.wav` would take a recording for the output.
     if output.suffix.lower() in MEDIA_SUFFIXES:
         raise UsageError(f"{output} is named like a recording. Name another output.")

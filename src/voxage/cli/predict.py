@@ -20,10 +20,10 @@ from voxage.cli.options import (
     ModelOption,
     SampleRateOption,
     SchemeOption,
-    check_not_media,
+    guard_output,
 )
 from voxage.errors import UsageError
-from voxage.files import PathLike, check_output
+from voxage.files import PathLike
 from voxage.model.storage import model_path
 from voxage.progress import track
 from voxage.report.records import RecordFormat, open_writer
@@ -79,8 +79,7 @@ def predict(
         predictor = Predictor(api.load(model).classifier, prior, scheme)
         items = _list_inputs(inputs or [], example, options)
         if output:
-            check_output(output, [model_path(model), *(inputs or []), *_files_of(items)])
-            check_not_media(output)
+            guard_output(output, [model_path(model), *(inputs or []), *_files_of(items)])
             record_format = record_format or _FORMAT_OF_SUFFIX.get(output.suffix.lower())
         # Rows that appear on the terminal are their own progress, and a bar would garble them.
         with (

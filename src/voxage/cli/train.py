@@ -17,11 +17,10 @@ from voxage.cli.options import (
     ModelOutput,
     SampleRateOption,
     SchemeOption,
-    check_not_media,
+    guard_output,
 )
 from voxage.corpus import read_corpus
 from voxage.errors import UsageError
-from voxage.files import check_output
 from voxage.model.recipe import BUILT_IN, DEFAULT_RECIPE, read_recipe, recipe_path
 from voxage.model.storage import model_path
 from voxage.report.scores import describe_model
@@ -51,8 +50,7 @@ def train(
             settings = replace(settings, fusion=replace(settings.fusion, refit=True))
         training, tuning = read_corpus(corpus, options), dev and read_corpus(dev, options)
         inputs = [recipe_path(recipe), *training.files(), *(tuning.files() if tuning else [])]
-        check_output(output, inputs)
-        check_not_media(output)
+        guard_output(output, inputs)
         with progress_bars():
             model = api.train(training, dev=tuning, recipe=settings, scheme=scheme)
         model.save(output)
@@ -76,8 +74,7 @@ def enroll(
             api.load(model),
             read_corpus(corpus, ReadOptions(sample_rate, encoding, channels)),
         )
-        check_output(output, [model_path(model), *clips.files()])
-        check_not_media(output)
+        guard_output(output, [model_path(model), *clips.files()])
         with progress_bars():
             after = api.enroll(before, clips)
         after.save(output)

@@ -110,7 +110,7 @@ def enroll_speech(classifier: Classifier, corpus: Corpus, store: Cache) -> Class
             "this model has no `sparse` subsystem, and so no dictionary to add speech to. "
             "Train one with `--recipe li2013`."
         )
-    clips = hear_corpus(corpus, classifier.extractor, store)
+    clips = hear_corpus(corpus, classifier.extractor.only([sparse.feature]), store)
     scheme, classes, ubm = SCHEMES[recipe.scheme], classifier.outcomes.classes, classifier.ubm
     examples = make_examples(clips, scheme, classes, ubm, lambda _, make: make())
     examples = examples.subset(examples.labels >= 0)

@@ -1,7 +1,7 @@
 """The steps of training on one set of clips. Each is cached, so an interrupted run resumes."""
 
 from collections.abc import Callable, Hashable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property, partial, reduce
 from operator import add
 
@@ -69,6 +69,8 @@ class Trainer:
     clips: Sequence[HeardClip]
     store: Cache
     classes: tuple[str, ...]
+    # Scoring and saving both need a fit, and the cache may be off.
+    _fitted: dict[str, NamedArrays] = field(default_factory=dict, init=False)
 
     @property
     def scheme(self) -> Scheme:
@@ -110,13 +112,19 @@ class Trainer:
         return make_examples(self.clips, self.scheme, self.classes, self.ubm, self._memo)
 
     def fit(self, name: str, subsystem: Subsystem) -> NamedArrays:
+        key = self._subsystem_key(name, subsystem)
+        if key not in self._fitted:
+            self._fitted[key] = self._fetch_fit(key, name, subsystem)
+        return self._fitted[key]
+
+    def _fetch_fit(self, key: str, name: str, subsystem: Subsystem) -> NamedArrays:
         examples, ubm = self.examples, self.ubm
         is_useful = examples.labels >= 0
         if subsystem.knows_ages:
             is_useful = (~examples.cells).sum(axis=1) > 0
         try:
             return self.store.fetch(
-                self._subsystem_key(name, subsystem),
+                key,
                 lambda: subsystem.fit(examples.subset(is_useful), ubm, self.recipe.seed),
             )
         except CorpusError as error:

@@ -9,8 +9,8 @@ from scipy import fft
 
 from voxage.arrays import Floats
 from voxage.audio import TELEPHONE_RATE, through_telephone
+from voxage.features.encoders import SAMPLE_RATE
 
-SAMPLE_RATE = 16000
 _ROOM_SAMPLES = 8000
 _EQUALISER_HZ = np.geomspace(60, 8000, 10)
 _CODECS = ["g711"] * 5 + ["alaw", "g726", "g723", "opus", "opus"]

@@ -14,12 +14,13 @@ from voxage.arrays import Floats, Ints, NamedArrays
 from voxage.audio import ReadOptions, Recording
 from voxage.cache import Cache, code_digest, digest
 from voxage.corpus import Clip, Corpus
+from voxage.features.encoders import SAMPLE_RATE
 from voxage.features.encoders.encoder import Encoder, speech_weights
 from voxage.features.encoders.wav2vec2 import HOP_SAMPLES
 from voxage.features.listening import locate_speech
 from voxage.parallel import map_over_cores
 from voxage.progress import track
-from voxage.training.networks.degrade import SAMPLE_RATE, degrade
+from voxage.training.networks.degrade import degrade
 from voxage.training.networks.graph import Graph
 from voxage.training.networks.wav2vec2_graph import WIDTH, add_wav2vec2
 
