@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from voxage.audio import HEADERLESS_SUFFIXES, ReadOptions, Source
-from voxage.corpus import MANIFEST_SUFFIXES, Corpus, read_corpus
+from voxage.corpus import Corpus, is_corpus, read_corpus
 from voxage.errors import CorpusError, UsageError
 
 # What a folder is searched for. A file that is named by itself is read whatever it is called.
@@ -50,7 +50,7 @@ def list_items(given: Input, options: ReadOptions) -> Iterator[Item]:
         yield Item(_name_of(given), given, options)
     elif os.path.isdir(name := os.fspath(given)):  # noqa: PTH112 (it never raises)
         yield from _folder_items(name, options)
-    elif name.lower().endswith(MANIFEST_SUFFIXES):
+    elif is_corpus(name):
         try:
             yield from corpus_items(read_corpus(name, options))
         except CorpusError as error:

@@ -53,6 +53,12 @@ ChannelsOption = Annotated[
 ]
 
 
+def guard_plot(plot: Path, inputs: Iterable[PathLike | int]) -> None:
+    guard_output(plot, inputs)
+    if plot.suffix.lower() not in (".png", ".svg", ".pdf"):
+        raise UsageError(f"{plot} is not named as a picture. End it with .png, .svg or .pdf.")
+
+
 def guard_output(output: Path, inputs: Iterable[PathLike | int]) -> None:
     """Refuse an output that cannot be written, is an input, or could be a recording."""
     check_output(output, inputs)

@@ -1,6 +1,7 @@
 """Manifests: tables of `path`, `speaker`, `age` and `gender`."""
 
 import logging
+import os
 import re
 import unicodedata
 from collections import Counter
@@ -15,13 +16,24 @@ from voxage.errors import CorpusError
 from voxage.files import PathLike
 from voxage.labels import is_unknown, parse_labels
 
-MANIFEST_SUFFIXES = (".csv", ".tsv")
+CorpusLike = Corpus | PathLike
 
 # Each stands in for a column that the table lacks.
 _OTHER_NAMES = {"sex": "gender", "speaker_id": "speaker", "start_s": "start", "end_s": "end"}
 _SECONDS = re.compile(r"(?:(?:(\d+):)?(\d+):)?(\d+[.,]?\d*(?:e[-+]?\d+)?|[.,]\d+)", re.IGNORECASE)
 
 log = logging.getLogger(__name__)
+
+
+def is_corpus(given: object) -> bool:
+    """Whether an input to `predict` lists recordings, and is not one or a plain folder of them."""
+    if isinstance(given, str | os.PathLike):
+        return os.fspath(given).lower().endswith((".csv", ".tsv")) and not Path(given).is_dir()
+    return isinstance(given, Corpus)
+
+
+def as_corpus(corpus: CorpusLike) -> Corpus:
+    return corpus if isinstance(corpus, Corpus) else read_corpus(corpus)
 
 
 def read_corpus(path: PathLike, options: ReadOptions | None = None) -> Corpus:

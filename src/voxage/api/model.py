@@ -1,4 +1,4 @@
-"""What `import voxage` gives."""
+"""The object that `load` and `train` return."""
 
 import os
 from collections.abc import Iterable, Iterator
@@ -7,31 +7,23 @@ from typing import Any
 
 import msgspec
 import numpy as np
-from msgspec.structs import replace
 
-from voxage.analysis.evaluation import Evaluation, evaluate_classifier
 from voxage.analysis.inputs import Input, list_items, snapshot
 from voxage.analysis.prediction import Predictor
 from voxage.analysis.records import Record
 from voxage.audio import ReadOptions
-from voxage.cache import Cache
-from voxage.corpus import Corpus, read_corpus
 from voxage.errors import UsageError
 from voxage.files import PathLike
-from voxage.labels import get_scheme
 from voxage.model.classifier import Classifier
-from voxage.model.fitting import enroll_speech, fit_classifier
 from voxage.model.priors import Prior
-from voxage.model.recipe import DEFAULT_RECIPE, Recipe, read_recipe
 from voxage.model.storage import (
     FORMAT_VERSION,
     load_classifier,
     model_path,
     save_classifier,
-    shipped_graphs,
 )
 
-EXAMPLE = Path(__file__).with_name("example.flac")  # a synthetic man's voice
+EXAMPLE = Path(__file__).parent.with_name("example.flac")  # a synthetic man's voice
 
 
 class Model:
@@ -115,43 +107,3 @@ class Model:
 def load(path: PathLike | None = None) -> Model:
     """The embedded model, the one named `"large"`, or the one saved at `path`."""
     return Model(load_classifier(model_path(path)))
-
-
-def train(
-    corpus: Corpus | PathLike,
-    *,
-    dev: Corpus | PathLike | None = None,
-    recipe: Recipe | PathLike = DEFAULT_RECIPE,
-    scheme: str | None = None,
-) -> Model:
-    """Train a recipe, given by name or as a TOML file, on a corpus.
-
-    Calibration and fusion are tuned on `dev`, or without it on speakers held out of `corpus`.
-    `scheme` takes the place of the recipe's own.
-    """
-    recipe = recipe if isinstance(recipe, Recipe) else read_recipe(recipe)
-    if scheme is not None:
-        recipe = replace(recipe, scheme=get_scheme(scheme).name)
-    corpus, dev = _as_corpus(corpus), None if dev is None else _as_corpus(dev)
-    return Model(
-        fit_classifier(corpus, dev, recipe, shipped_graphs(recipe), Cache.from_environment())
-    )
-
-
-def enroll(model: Model, corpus: Corpus | PathLike) -> Model:
-    """A new model, whose sparse dictionary also holds the corpus. Nothing is retrained."""
-    return Model(enroll_speech(model.classifier, _as_corpus(corpus), Cache.from_environment()))
-
-
-def evaluate(
-    model: Model, corpus: Corpus | PathLike, *, scheme: str | None = None, telephone: bool = False
-) -> Evaluation:
-    """Score a model, and each of its subsystems, on a labelled corpus.
-
-    With `telephone`, every clip is first passed through 300-3400 Hz and G.711.
-    """
-    return evaluate_classifier(model.classifier, _as_corpus(corpus), scheme, telephone=telephone)
-
-
-def _as_corpus(corpus: Corpus | PathLike) -> Corpus:
-    return corpus if isinstance(corpus, Corpus) else read_corpus(corpus)

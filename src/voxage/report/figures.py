@@ -1,0 +1,59 @@
+"""What every plot shares. Matplotlib is slow to import, so import this only to draw."""
+
+import base64
+import io
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import matplotlib as mpl
+from matplotlib.figure import Figure
+
+from voxage.files import written_whole
+
+# One hue for each gender, darker with age. They stay apart for colour-blind readers.
+CLASS_COLOURS = {
+    "C": "#009e73",
+    "YF": "#f5c26b",
+    "AF": "#e07b00",
+    "SF": "#8a4500",
+    "YM": "#8ccbf0",
+    "AM": "#1f7fc0",
+    "SM": "#0b3c66",
+}
+ACCENT, MUTED = "#1f7fc0", "#8a939c"
+
+_STYLE = {
+    "text.parse_math": False,  # a file name with dollar signs is not a formula
+    "font.size": 10,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "legend.frameon": False,
+}
+
+
+@contextmanager
+def drawing(width_in: float, height_in: float) -> Iterator[Figure]:
+    """A figure to draw on inside the block. It needs no display, and leaves pyplot alone."""
+    with mpl.rc_context(_STYLE):  # type: ignore[arg-type]
+        yield Figure((width_in, height_in), layout="constrained")
+
+
+def save_figure(figure: Figure, path: Path) -> None:
+    """In the format that the extension names."""
+    with written_whole(path) as file:
+        file.write(_render(figure, path.suffix[1:].lower()))
+
+
+def data_url(figure: Figure) -> str:
+    """For the `src` of an image in a self-contained page."""
+    return "data:image/svg+xml;base64," + base64.b64encode(_render(figure, "svg")).decode()
+
+
+def _render(figure: Figure, image_format: str) -> bytes:
+    image = io.BytesIO()
+    with mpl.rc_context(_STYLE), warnings.catch_warnings():  # type: ignore[arg-type]
+        warnings.filterwarnings("ignore", "Glyph .* missing from")  # a name in another script
+        figure.savefig(image, format=image_format, dpi=130)
+    return image.getvalue()
