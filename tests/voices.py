@@ -1,5 +1,6 @@
 """Small corpora, made by playing the two synthetic voices at different speeds."""
 
+import io
 from pathlib import Path
 
 import numpy as np
@@ -23,6 +24,12 @@ KINDS = {
 
 def samples_of(path):
     return soundfile.read(path, dtype="float32")[0]
+
+
+def encoded(samples, rate=RATE, **settings):
+    file = io.BytesIO()
+    soundfile.write(file, samples, rate, **{"format": "WAV"} | settings)
+    return file.getvalue()
 
 
 def write_corpus(folder, n_speakers, seed, kinds=KINDS):

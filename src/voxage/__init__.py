@@ -2,6 +2,8 @@
 
 from voxage.analysis.evaluation import Evaluation
 from voxage.analysis.records import Record
+from voxage.analysis.segmentation import speaking_time
+from voxage.analysis.streaming import Stream
 from voxage.api import EXAMPLE, Model, enroll, evaluate, load, train
 from voxage.audio import ReadOptions
 from voxage.corpus import Corpus, read_corpus
@@ -18,6 +20,7 @@ __all__ = [
     "ReadOptions",
     "RecipeError",
     "Record",
+    "Stream",
     "UsageError",
     "VoxageError",
     "__version__",
@@ -25,5 +28,6 @@ __all__ = [
     "evaluate",
     "load",
     "read_corpus",
+    "speaking_time",
     "train",
 ]

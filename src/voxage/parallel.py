@@ -7,22 +7,34 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
 from contextlib import ExitStack
 from itertools import chain, islice
+from pathlib import Path
 from typing import TypeVar
 
 from threadpoolctl import threadpool_limits
 
+from voxage.errors import UsageError
+
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+
+CORES_VARIABLE = "VOXAGE_CORES"
 
 _QUEUED_PER_CORE = 4
 _this_thread = threading.local()
 
 
 def n_cores() -> int:
-    """The cores that this process may use."""
-    if hasattr(os, "sched_getaffinity"):
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1
+    """What `VOXAGE_CORES` says, or else the cores that this process may use."""
+    if chosen := os.environ.get(CORES_VARIABLE):
+        if not chosen.isdecimal() or int(chosen) < 1:
+            raise UsageError(f"{CORES_VARIABLE} must be a whole number from 1 up, not {chosen!r}.")
+        return int(chosen)
+    n_allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    try:  # a container sees all of its host's cores, but has a quota
+        quota, period = Path("/sys/fs/cgroup/cpu.max").read_text().split()
+        return min(n_allowed or 1, -(-int(quota) // int(period)))
+    except (OSError, ValueError):
+        return n_allowed or 1
 
 
 def map_over_cores(work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
@@ -47,16 +59,16 @@ def map_over_cores(work: Callable[[Item], Result], items: Iterable[Item]) -> Ite
 
 
 def _map_on_threads(work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
-    abandoned = threading.Event()
+    abandoned, n_threads = threading.Event(), n_cores()
     pool = ThreadPoolExecutor(
-        n_cores(), initializer=setattr, initargs=(_this_thread, "abandoned", abandoned)
+        n_threads, initializer=setattr, initargs=(_this_thread, "abandoned", abandoned)
     )
     pending: deque[Future[Result]] = deque()
     try:
         with _one_blas_thread:
             for item in items:
                 pending.append(pool.submit(work, item))
-                if len(pending) >= _QUEUED_PER_CORE * n_cores():
+                if len(pending) >= _QUEUED_PER_CORE * n_threads:
                     yield pending.popleft().result()
             while pending:
                 yield pending.popleft().result()

@@ -7,16 +7,10 @@ import soundfile
 import soxr
 
 import voxage
-from tests.voices import MAN, RATE, WOMAN, samples_of
+from tests.voices import MAN, RATE, WOMAN, encoded, samples_of
 from voxage.audio import through_telephone
 
 HE, SHE = samples_of(MAN)[: 9 * RATE], samples_of(WOMAN)[: 9 * RATE]
-
-
-def encoded(samples, rate=RATE, **settings):
-    file = io.BytesIO()
-    soundfile.write(file, samples, rate, **{"format": "WAV"} | settings)
-    return file.getvalue()
 
 
 def assert_same_answer(record, expected, tolerance=0.01):
@@ -30,6 +24,7 @@ def test_a_record_has_the_contracts_fields(model):
     assert list(record.to_dict()) == [
         *("source", "channel", "status", "duration_s", "speech_s", "label", "gender"),
         *("age_group", "age", "age_low", "age_high", "probabilities"),
+        *("model", "prior", "scheme"),
     ]
     assert (record.source, record.channel, record.status) == (str(voxage.EXAMPLE), None, "ok")
     assert (record.label, record.gender, record.age_group) == ("AM", "male", "adult")

@@ -6,7 +6,7 @@ from huggingface_hub import constants
 
 import voxage
 from tests.voices import MAN, RATE, WOMAN, samples_of
-from voxage.features.encoders import Encoder, wav2vec2
+from voxage.features.encoders import Encoder, mean_frame, wav2vec2
 
 SOUND = samples_of(MAN)
 
@@ -28,8 +28,9 @@ def test_a_frame_depends_only_on_the_last_few_seconds_and_a_short_look_ahead(com
 def test_means_of_parts_add_up_to_the_mean_of_the_whole(compact):
     frames = np.arange(len(SOUND) // 160)
     early, late = (frames < 301) & (frames % 7 > 0), frames >= 301
-    parts = sum(part.sum() * compact.mean_frame(SOUND, part) for part in (early, late))
-    whole = compact.mean_frame(SOUND, early | late)
+    encoded = compact.frames(SOUND)
+    parts = sum(part.sum() * mean_frame(encoded, part) for part in (early, late))
+    whole = mean_frame(encoded, early | late)
     np.testing.assert_allclose(parts / (early | late).sum(), whole, atol=1e-3)
 
 

@@ -1,62 +1,161 @@
-"""What a user names as input, as a list of single recordings."""
+"""What a user names as input, as single recordings."""
 
+import glob
 import io
 import logging
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from pathlib import Path
-from typing import Any
+from pathlib import Path, PurePath
+from typing import Any, cast
 
 import numpy as np
 
-from voxage.audio import HEADERLESS_SUFFIXES, ReadOptions, Source
-from voxage.corpus import Corpus, is_corpus, read_corpus
-from voxage.errors import CorpusError, UsageError
+from voxage.analysis.items import Item
+from voxage.analysis.locations import is_location, is_web_address, list_location
+from voxage.analysis.records import FIELDS
+from voxage.analysis.shards import Shard, is_shard
+from voxage.audio import MEDIA_SUFFIXES, ReadOptions, Source
+from voxage.corpus import Corpus, CorpusLike, is_corpus, name_column, read_corpus
+from voxage.errors import AudioError, CorpusError, UsageError
 
-# What a folder is searched for. A file that is named by itself is read whatever it is called.
-MEDIA_SUFFIXES = HEADERLESS_SUFFIXES | {
-    f".{suffix}"
-    for suffix in """
-    3g2 3gp aac ac3 aif aifc aiff amr ape asf au avi awb caf dts eac3 flac flv m2ts m4a m4b m4v
-    mka mkv mov mp2 mp3 mp4 mpeg mpg mpga mts mxf nist oga ogg ogv opus ra rf64 rm sph spx ts tta
-    vob voc w64 wav wav49 wave weba webm wma wmv wv
-    """.split()  # noqa: SIM905
-}
-
-Input = Source | Corpus
+Input = Source | CorpusLike
+Entry = Item | Shard
 
 log = logging.getLogger(__name__)
 
 
-@dataclass(frozen=True)
-class Item:
-    """One recording to hear or, with `error`, an input that could not be listed."""
+@dataclass
+class Lister:
+    """Finds recordings, one at a time. Listing an input again repeats no reading and no remark.
 
-    name: str
-    source: Source
+    `keep` names the columns of a corpus that its records will carry.
+    """
+
     options: ReadOptions
-    row_fields: Mapping[str, Any] = field(default_factory=dict)
-    error: str | None = None
+    keep: Sequence[str] = ()
+    _corpora: dict[str, Corpus] = field(default_factory=dict)
+    _remarked: set[str] = field(default_factory=set)
 
+    def __post_init__(self) -> None:
+        self.keep = tuple(dict.fromkeys(map(name_column, self.keep)))
+        if taken := [name for name in self.keep if name in FIELDS]:
+            raise UsageError(
+                f"the column `{taken[0]}` cannot be kept: a record has a field of that name. "
+                f"A corpus's labels come as `declared_age` and `declared_gender`."
+            )
 
-def list_items(given: Input, options: ReadOptions) -> Iterator[Item]:
-    """The recordings of a file, a folder, a corpus, bytes, a file object or an array."""
-    if isinstance(given, Corpus):
-        if options != ReadOptions():
-            raise UsageError("a corpus is already read. Give these options to read_corpus instead.")
-        yield from corpus_items(given)
-    elif not isinstance(given, str | os.PathLike):
-        yield Item(_name_of(given), given, options)
-    elif os.path.isdir(name := os.fspath(given)):  # noqa: PTH112 (it never raises)
-        yield from _folder_items(name, options)
-    elif is_corpus(name):
+    def items(self, given: Input) -> Iterator[Item]:
+        return unpack(self.entries(given))
+
+    def entries(self, given: Input) -> Iterator[Entry]:
+        """As `items`, but with shards left closed, which makes it quick."""
+        if isinstance(given, Corpus):
+            if self.options != ReadOptions():
+                raise UsageError("a corpus is already read. Give these options to read_corpus.")
+            return self._corpus_items(given)
+        if isinstance(given, str | os.PathLike):
+            return self._named(os.fspath(given), is_text=isinstance(given, str))
+        if is_corpus(given):  # a data frame
+            return self._corpus_items(read_corpus(cast(Any, given), self.options))
+        return iter([Item(name_of(given), cast(Source, given), self.options)])
+
+    def listings(self) -> list[Path]:
+        """The files that named the recordings of the corpora read so far."""
+        return [path for each in self._corpora.values() for path in (each.source, *each.listings)]
+
+    def _named(self, name: str, *, is_text: bool) -> Iterator[Entry]:
+        is_folder = os.path.isdir(name)  # noqa: PTH112 (it never raises)
         try:
-            yield from corpus_items(read_corpus(name, options))
+            if is_text and is_location(name):
+                yield from self._remote(name)
+            elif is_text and glob.has_magic(name) and not os.path.lexists(name):
+                yield from self._matched(name)
+            elif not is_folder and is_shard(name):
+                yield Shard(name, self.options, self.keep)
+            elif is_corpus(name):
+                if name not in self._corpora:
+                    self._corpora[name] = read_corpus(name, self.options)
+                yield from self._corpus_items(self._corpora[name])
+            elif is_folder:
+                yield from self._folder(name)
+            else:
+                yield Item(name, name, self.options)
         except CorpusError as error:
-            yield Item(name, name, options, error=str(error))
-    else:
-        yield Item(name, name, options)
+            yield self._failure(name, str(error))
+        except AudioError as error:
+            yield self._failure(name, f"{name}: {error}")
+
+    def _remote(self, location: str) -> Iterator[Entry]:
+        if is_web_address(location) and not is_shard(location):
+            raise AudioError("only shards are fetched from the web. Download the file.")
+        return self._choose(location, list_location(location), is_remote=True)
+
+    def _matched(self, pattern: str) -> Iterator[Entry]:
+        paths = sorted(glob.iglob(pattern, recursive=True))  # noqa: PTH207 (it keeps the spelling)
+        if not paths:
+            raise AudioError("the file does not exist, and as a pattern it matches nothing.")
+        folders = dict.fromkeys(filter(os.path.isdir, paths))
+        files = [path for path in paths if path not in folders]
+        if files or "**" in pattern:
+            yield from self._choose(pattern, files)
+        for folder in () if "**" in pattern else folders:  # ** has been through them already
+            yield from self._named(folder, is_text=False)
+
+    def _folder(self, folder: str) -> Iterator[Entry]:
+        failures: list[OSError] = []
+        try:
+            yield from self._choose(folder, _walk(folder, failures))
+        except AudioError:
+            if not failures:
+                raise
+        for failure in failures:
+            error = f"{failure.filename}: the folder cannot be read: {failure.strerror}."
+            yield self._failure(failure.filename, error)
+
+    def _choose(self, name: str, paths: Iterable[str], is_remote: bool = False) -> Iterator[Entry]:
+        """The recordings among files, or else the shards: a tar beside recordings is a backup."""
+        n_found, n_others, archives = 0, 0, []
+        for path in paths:
+            suffix = os.path.splitext(path)[1].lower()  # noqa: PTH122 (it is faster)
+            if suffix in MEDIA_SUFFIXES and not (is_remote and PurePath(path).name[0] == "."):
+                n_found += 1
+                yield Item(path, path, self.options, is_remote=is_remote)
+            else:
+                n_others += 1
+                archives += [path] if not n_found and is_shard(path) else []
+        if not n_found:
+            if not archives:
+                raise AudioError("it holds no audio or video.")
+            yield from (Shard(path, self.options, self.keep) for path in archives)
+            n_others -= len(archives)
+        if n_others and name not in self._remarked:
+            self._remarked.add(name)
+            log.warning("%s: passed over %d files not named as audio or video.", name, n_others)
+
+    def _corpus_items(self, corpus: Corpus) -> Iterator[Item]:
+        for clip in corpus:
+            if missing := [name for name in self.keep if name not in clip.cells]:
+                raise UsageError(f"{corpus.source} has no column `{missing[0]}`.")
+            row_fields = {
+                "id": clip.cells.get("id") or f"{corpus.source}:{clip.row}",
+                "speaker": clip.speaker,
+                "start_s": clip.options.start_s,
+                "end_s": clip.options.end_s,
+                "declared_age": clip.cells.get("age") or None,
+                "declared_gender": clip.cells.get("gender") or None,
+                "row": clip.row,
+                "columns": {name: clip.cells[name] for name in self.keep} or None,
+            }
+            yield Item(clip.cells.get("path", str(clip.path)), clip.path, clip.options, row_fields)
+
+    def _failure(self, name: str, error: str) -> Item:
+        return Item(name, name, self.options, error=error)
+
+
+def unpack(entries: Iterable[Entry]) -> Iterator[Item]:
+    for entry in entries:
+        yield from entry if isinstance(entry, Shard) else [entry]
 
 
 def snapshot(given: Input) -> Input:
@@ -69,25 +168,12 @@ def snapshot(given: Input) -> Input:
         and given.readable()
     ):
         copied = io.BytesIO(given.read() or b"")
-        copied.name = _name_of(given)
+        copied.name = name_of(given)
         return copied
     return given
 
 
-def corpus_items(corpus: Corpus) -> Iterator[Item]:
-    for clip in corpus:
-        row_fields = {
-            "id": clip.cells.get("id") or f"{corpus.source}:{clip.row}",
-            "speaker": clip.speaker,
-            "start_s": clip.options.start_s,
-            "end_s": clip.options.end_s,
-            "declared_age": clip.cells.get("age") or None,
-            "declared_gender": clip.cells.get("gender") or None,
-        }
-        yield Item(clip.cells.get("path", str(clip.path)), clip.path, clip.options, row_fields)
-
-
-def _name_of(source: Source) -> str:
+def name_of(source: object) -> str:
     if isinstance(source, np.ndarray):
         return "<array>"
     if isinstance(source, bytes | bytearray | memoryview):
@@ -96,11 +182,9 @@ def _name_of(source: Source) -> str:
     return ("-" if name == "<stdin>" else name) if isinstance(name, str) else "<file>"
 
 
-def _folder_items(folder: str, options: ReadOptions) -> Iterator[Item]:
-    """Every media file below a folder, in order. Hidden files and folders are passed over."""
-    failures: list[OSError] = []
+def _walk(folder: str, failures: list[OSError]) -> Iterator[str]:
+    """Every file below a folder, in order. Hidden files and folders are passed over."""
     visited: set[str] = set()  # links are followed, so they could lead in a circle
-    n_found = n_others = 0
     for parent, folders, files in os.walk(folder, onerror=failures.append, followlinks=True):
         if (real := os.path.realpath(parent)) in visited:
             folders.clear()
@@ -108,16 +192,4 @@ def _folder_items(folder: str, options: ReadOptions) -> Iterator[Item]:
         visited.add(real)
         folders[:] = sorted(name for name in folders if not name.startswith("."))
         for name in sorted(name for name in files if not name.startswith(".")):
-            if Path(name).suffix.lower() in MEDIA_SUFFIXES:
-                n_found += 1
-                path = os.path.join(parent, name)  # noqa: PTH118 (it keeps the user's spelling)
-                yield Item(path, path, options)
-            else:
-                n_others += 1
-    for failure in failures:
-        error = f"{failure.filename}: the folder cannot be read: {failure.strerror}."
-        yield Item(failure.filename, failure.filename, options, error=error)
-    if not n_found and not failures:
-        yield Item(folder, folder, options, error=f"{folder}: the folder holds no audio or video.")
-    elif n_others:
-        log.warning("%s: passed over %d files not named as audio or video.", folder, n_others)
+            yield os.path.join(parent, name)  # noqa: PTH118 (it keeps the user's spelling)

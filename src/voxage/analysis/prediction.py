@@ -1,67 +1,107 @@
-"""From recordings to records."""
+"""One record for each voice of a recording, or for each speaker of a corpus."""
 
 from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
 
-import numpy as np
-
-from voxage.analysis.inputs import Item
-from voxage.analysis.records import Record
+from voxage.analysis.items import Item
+from voxage.analysis.jobs import Job, Result
+from voxage.analysis.records import SPEAKER_FIELDS, Record
+from voxage.analysis.tally import Tally
 from voxage.audio import Recording
-from voxage.errors import AudioError
-from voxage.labels import AGE_GROUP_OF, CLASSES, GENDER_OF
-from voxage.model.classifier import Classifier
-from voxage.model.evidence import Evidence
-from voxage.model.priors import Prior, log_prior
-from voxage.parallel import map_over_cores
+from voxage.features.listening import HeardVoice, sole_voice
 
 
-class Predictor:
-    """A model, with the prior and the scheme that its evidence is read under."""
-
-    def __init__(self, classifier: Classifier, prior: Prior, scheme: str | None) -> None:
-        self._classifier, self._outcomes = classifier, classifier.outcomes.regrouped(scheme)
-        self._log_prior = log_prior(prior, self._outcomes.classes)
-        classifier.extractor.open()
-
-    def __call__(self, items: Iterable[Item]) -> Iterator[list[Record]]:
-        """Each item's records, in order, worked out over all cores."""
-        return map_over_cores(self._records, items)
-
-    def _records(self, item: Item) -> list[Record]:
-        record = partial(Record, source=item.name, **item.row_fields)
-        if item.error:
-            return [record(status="error", error=item.error)]
-        recording = Recording(item.source, item.options)
-        try:
-            voices = self._classifier.listen(recording)
-        except AudioError as error:
-            return [record(status="error", error=f"{item.name}: {error}")]
-        return [
-            record(
+class Predictor(Job):
+    def _work(self, item: Item, recording: Recording) -> Result:
+        voices = self._listen(recording, partial(Tally.of_window, self.estimator.classifier))
+        records = [
+            self._record(
+                item,
+                recording.warning,
                 channel=voice.channel,
                 duration_s=round(recording.duration_s, 3),
                 speech_s=round(voice.speech_s, 2),
-                warning=recording.warning and f"{item.name}: {recording.warning}",
-                **self._estimates(voice.total),
+                **self.estimator.of_tally(voice.total),
             )
             for voice in voices
         ]
+        return Result(records, tally=self._to_pool(voices))
 
-    def _estimates(self, evidence: Evidence | None) -> dict[str, Any]:
-        outcomes, log_evidence = self._outcomes, self._classifier.calibrate(evidence)[0]
-        if np.isnan(log_evidence).any():
-            return {"status": "no_speech"}
-        posterior = outcomes.posterior(log_evidence, self._log_prior)
-        by_class = posterior @ outcomes.membership
-        label, years = outcomes.classes[by_class.argmax()], outcomes.age(posterior)
-        known = dict(zip(outcomes.classes, by_class.round(4).tolist(), strict=True))
-        return {
-            "status": "ok",
-            "label": label,
-            "gender": GENDER_OF[label],
-            "age_group": AGE_GROUP_OF[label],
-            **({"age": years.age, "age_low": years.low, "age_high": years.high} if years else {}),
-            "probabilities": dict.fromkeys(CLASSES, 0.0) | known,
-        }
+    def _to_pool(self, voices: list[HeardVoice[Tally]]) -> Tally | None:
+        return None
+
+
+@dataclass
+class _Speaker:
+    first: Record
+    duration_s: float = 0.0
+    n_clips: int = 0
+    tally: Tally | None = None
+
+
+class SpeakerPredictor(Predictor):
+    """Its results are for `pool`."""
+
+    fields = SPEAKER_FIELDS
+
+    def __call__(self, item: Item) -> Result:
+        if not item.error and not item.row_fields.get("speaker"):
+            error = (
+                f"{item.name}: it has no speaker. List it in a manifest with a `speaker` column."
+            )
+            return self.failed(item, error)
+        return super().__call__(item)
+
+    def pool(self, results: Iterable[Result]) -> Iterator[Result]:
+        """Each clip that failed, and then each speaker, in the order in which they appeared."""
+        speakers: dict[str, _Speaker] = {}
+        for result in results:
+            clip = result.records[0]
+            if clip.error or clip.speaker is None:
+                yield result
+                continue
+            speaker = speakers.setdefault(clip.speaker.casefold(), _Speaker(clip))
+            speaker.duration_s += clip.duration_s or 0
+            speaker.n_clips += 1
+            speaker.first = _in_common(speaker.first, clip)
+            if result.tally:
+                speaker.tally = speaker.tally + result.tally if speaker.tally else result.tally
+        yield from (Result([self._speaker_record(each)]) for each in speakers.values())
+
+    def _to_pool(self, voices: list[HeardVoice[Tally]]) -> Tally | None:
+        return sole_voice(voices)
+
+    def _speaker_record(self, speaker: _Speaker) -> Record:
+        first, estimates = speaker.first, self.estimator.of_tally(speaker.tally)
+        is_mixed = estimates["status"] == "mixed"
+        advice = f"speaker {first.speaker!r} has clearly different voices. Predict clip by clip."
+        return Record(
+            source=first.source,
+            duration_s=round(speaker.duration_s, 3),
+            speech_s=round(speaker.tally.evidence.speech_s, 2) if speaker.tally else 0.0,
+            warning=advice if is_mixed else first.warning,
+            speaker=first.speaker,
+            declared_age=first.declared_age,
+            declared_gender=first.declared_gender,
+            clips=speaker.n_clips,
+            columns=first.columns,
+            **estimates,
+            **self.estimator.settings,
+        )
+
+
+def _in_common(first: Record, clip: Record) -> Record:
+    """A speaker's first clip, with only the cells that a later clip repeats, and any damage."""
+    columns = first.columns and {
+        name: cell if (clip.columns or {}).get(name) == cell else ""
+        for name, cell in first.columns.items()
+    }
+    age, gender = first.declared_age, first.declared_gender
+    return replace(
+        first,
+        declared_age=age if age == clip.declared_age else None,
+        declared_gender=gender if gender == clip.declared_gender else None,
+        warning=first.warning or clip.warning,
+        columns=columns,
+    )

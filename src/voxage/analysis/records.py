@@ -1,12 +1,18 @@
-"""The record: one voice's result, the same in the library and on the command line."""
+"""The record: one voice's result, the same in the library, on the command line and over HTTP."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass, fields
 from typing import Any, Literal
 
-Status = Literal["ok", "no_speech", "error"]
+Status = Literal["ok", "no_speech", "mixed", "error"]
 
-CORPUS_FIELDS = ("id", "speaker", "start_s", "end_s", "declared_age", "declared_gender")
-NOTE_FIELDS = ("error", "warning")
+CORPUS_FIELDS = ("id", "speaker", "start_s", "end_s", "declared_age", "declared_gender", "row")
+TURN_FIELDS = ("start_s", "end_s", "turn")
+SPEAKER_FIELDS = ("speaker", "declared_age", "declared_gender", "clips")
+SETTING_FIELDS = ("model", "prior", "scheme")
+# Only some runs fill these, and a table has a column for them only then.
+OCCASIONAL_FIELDS = frozenset({*CORPUS_FIELDS, *TURN_FIELDS, *SPEAKER_FIELDS, "confident"})
+
+_LEFT_OUT_IF_UNSET = OCCASIONAL_FIELDS | {"error", "warning"}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -29,15 +35,31 @@ class Record:
     error: str | None = None
     warning: str | None = None
 
-    # From a corpus row, to join the record back to it.
+    # From a corpus row, to join the record back to it. A turn has its own times.
     id: str | None = None
     speaker: str | None = None
     start_s: float | None = None
     end_s: float | None = None
     declared_age: str | None = None
     declared_gender: str | None = None
+    row: int | None = None
+
+    turn: int | None = None  # of a timeline, from 0
+    clips: int | None = None  # that were pooled for a speaker
+    confident: bool | None = None  # of a stream's running estimate
+
+    model: str | None = None
+    prior: str | None = None
+    scheme: str | None = None
+
+    columns: dict[str, str] | None = None  # of the corpus, that the user asked to keep
 
     def to_dict(self) -> dict[str, Any]:
-        """The record as plain data. Notes and corpus fields are there only if they are set."""
-        optional = (*NOTE_FIELDS, *CORPUS_FIELDS)
-        return {k: v for k, v in asdict(self).items() if v is not None or k not in optional}
+        """The record as plain data. Notes and occasional fields are there only if they are set."""
+        data = {k: v for k, v in vars(self).items() if v is not None or k not in _LEFT_OUT_IF_UNSET}
+        data["probabilities"] = self.probabilities and dict(self.probabilities)
+        columns = data.pop("columns") or {}
+        return data | dict(columns)
+
+
+FIELDS = tuple(field.name for field in fields(Record) if field.name != "columns")

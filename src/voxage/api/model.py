@@ -1,27 +1,30 @@
 """The object that `load` and `train` return."""
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import msgspec
 import numpy as np
 
-from voxage.analysis.inputs import Input, list_items, snapshot
-from voxage.analysis.prediction import Predictor
+from voxage.analysis.batch import DEFAULT_TIMEOUT_S, run_batch
+from voxage.analysis.diarisation import Diarisation, DiarisedPredictor
+from voxage.analysis.estimates import Estimator
+from voxage.analysis.inputs import Input, Lister, snapshot
+from voxage.analysis.items import Item
+from voxage.analysis.jobs import Job, Result
+from voxage.analysis.prediction import Predictor, SpeakerPredictor
 from voxage.analysis.records import Record
-from voxage.audio import ReadOptions
+from voxage.analysis.segmentation import Segmenter
+from voxage.analysis.streaming import Stream
+from voxage.audio import ChunkDecoder, ReadOptions
+from voxage.corpus import is_corpus
 from voxage.errors import UsageError
 from voxage.files import PathLike
 from voxage.model.classifier import Classifier
 from voxage.model.priors import Prior
-from voxage.model.storage import (
-    FORMAT_VERSION,
-    load_classifier,
-    model_path,
-    save_classifier,
-)
+from voxage.model.storage import FORMAT_VERSION, load_classifier, model_path, save_classifier
 
 EXAMPLE = Path(__file__).parent.with_name("example.flac")  # a synthetic man's voice
 
@@ -41,6 +44,7 @@ class Model:
         *,
         prior: Prior = "population",
         scheme: str | None = None,
+        by: Literal["speaker"] | None = None,
         sample_rate: int | None = None,
         encoding: str | None = None,
         channels: int | None = None,
@@ -53,21 +57,56 @@ class Model:
         Parameters
         ----------
         source
-            A file, folder or manifest by name; a file's bytes; a binary file object; or an array
-            of shape (n_samples,), (n_samples, n_channels) or (n_channels, n_samples).
+            A file, folder, pattern, corpus or shard by name; a file's bytes; a binary file object;
+            or an array of shape (n_samples,), (n_samples, n_channels) or (n_channels, n_samples).
         prior
             `population` expects mostly adults; `balanced` weighs the classes equally. Or give
             your own shares, by class or by age group.
         scheme
             Where the age groups part, if not as in training. The model must know ages.
+        by
+            With `speaker`, one record for each speaker of a corpus, from all their clips.
         sample_rate, encoding, channels
             Describe sound that has no header. An array needs only `sample_rate`.
         channel, start, end
             Select part of the sound: a channel counted from 0, and times in seconds.
         """
-        options = ReadOptions(sample_rate, encoding, channels, channel, start, end)
-        batches = Predictor(self.classifier, prior, scheme)(list_items(source, options))
-        return [record for records in batches for record in records]
+        items = Lister(ReadOptions(sample_rate, encoding, channels, channel, start, end)).items(
+            source
+        )
+        estimator = Estimator(self.classifier, prior, scheme)
+        if by is None:
+            return list(_records(run_batch(Predictor(estimator), items)))
+        if by != "speaker":
+            raise UsageError(f"records can be pooled only by 'speaker', not by {by!r}.")
+        job = SpeakerPredictor(estimator)
+        return list(_records(job.pool(run_batch(job, items))))
+
+    def segment(
+        self,
+        source: Input,
+        *,
+        prior: Prior = "population",
+        scheme: str | None = None,
+        rttm: PathLike | None = None,
+        sample_rate: int | None = None,
+        encoding: str | None = None,
+        channels: int | None = None,
+        channel: int | None = None,
+        start: float | None = None,
+        end: float | None = None,
+    ) -> list[Record]:
+        """One record for each turn, in order of time, with its `start_s` and `end_s`.
+
+        With `rttm`, a diariser's file, there is one record for each of its speakers instead. The
+        other arguments are those of `predict`.
+        """
+        lister = Lister(ReadOptions(sample_rate, encoding, channels, channel, start, end))
+        estimator, items = Estimator(self.classifier, prior, scheme), lister.items(source)
+        if rttm is None:
+            return list(_records(run_batch(Segmenter(estimator), items)))
+        items = Diarisation(Path(rttm)).attach(items)
+        return list(_records(run_batch(DiarisedPredictor(estimator), items)))
 
     def predict_many(
         self,
@@ -76,17 +115,57 @@ class Model:
         prior: Prior = "population",
         scheme: str | None = None,
         options: ReadOptions | None = None,
+        keep: Sequence[str] = (),
+        timeout_s: float = DEFAULT_TIMEOUT_S,
+        ray: str | None = None,
     ) -> Iterator[Record]:
         """The records of many sources, in order, worked out over all cores.
 
         A few sources are taken ahead, so arrays and file objects are copied as they are taken.
+        `keep` names columns of a corpus for its records to carry. A file that gives no sound for
+        `timeout_s` gets an error record. `ray` is the address of a cluster to work on.
         """
-        if isinstance(sources, str | bytes | os.PathLike | np.ndarray):
-            raise UsageError("predict_many takes a list of sources. For one source, use predict.")
-        options = options or ReadOptions()
-        items = (item for each in sources for item in list_items(snapshot(each), options))
-        batches = Predictor(self.classifier, prior, scheme)(items)
-        return (record for records in batches for record in records)
+        job: Job = Predictor(Estimator(self.classifier, prior, scheme))
+        return _records(run_batch(job, _list(sources, options, keep), timeout_s=timeout_s, ray=ray))
+
+    def segment_many(
+        self,
+        sources: Iterable[Input],
+        *,
+        prior: Prior = "population",
+        scheme: str | None = None,
+        options: ReadOptions | None = None,
+        keep: Sequence[str] = (),
+        timeout_s: float = DEFAULT_TIMEOUT_S,
+        ray: str | None = None,
+    ) -> Iterator[Record]:
+        """As `predict_many`, with one record for each turn."""
+        job: Job = Segmenter(Estimator(self.classifier, prior, scheme))
+        return _records(run_batch(job, _list(sources, options, keep), timeout_s=timeout_s, ray=ray))
+
+    def stream(
+        self,
+        sample_rate: int,
+        *,
+        encoding: str = "s16le",
+        prior: Prior = "population",
+        scheme: str | None = None,
+        confidence: float = 0.9,
+        interval_s: float = 0.25,
+    ) -> Stream:
+        """Listen to one live voice.
+
+        Parameters
+        ----------
+        encoding
+            Of chunks that are bytes, such as `mulaw` or `alaw`. Arrays are taken as they are.
+        confidence
+            The probability that a gender must have for the estimate to be `confident`.
+        interval_s
+            How much new sound brings a new estimate.
+        """
+        decoder = ChunkDecoder(sample_rate, encoding, self.classifier.extractor.sample_rate)
+        return Stream(Estimator(self.classifier, prior, scheme), decoder, confidence, interval_s)
 
     def save(self, path: PathLike) -> None:
         """Write the model to one file, whole or not at all."""
@@ -97,6 +176,7 @@ class Model:
         shares = self.classifier.fusion.shares.round(3).tolist()
         return {
             "format_version": FORMAT_VERSION,
+            "model": self.classifier.fingerprint,
             "scheme": self.classifier.recipe.scheme,
             "sample_rate": self.classifier.extractor.sample_rate,
             "subsystems": dict(zip(self.classifier.subsystem_names, shares, strict=True)),
@@ -107,3 +187,17 @@ class Model:
 def load(path: PathLike | None = None) -> Model:
     """The embedded model, the one named `"large"`, or the one saved at `path`."""
     return Model(load_classifier(model_path(path)))
+
+
+def _list(
+    sources: Iterable[Input], options: ReadOptions | None, keep: Sequence[str]
+) -> Iterator[Item]:
+    if isinstance(sources, str | bytes | os.PathLike | np.ndarray):
+        raise UsageError("this takes a list of sources. For one source, use predict or segment.")
+    lister = Lister(options or ReadOptions(), [keep] if isinstance(keep, str) else keep)
+    listed: Iterable[Any] = [sources] if is_corpus(sources) else sources
+    return (item for each in listed for item in lister.items(snapshot(each)))
+
+
+def _records(results: Iterable[Result]) -> Iterator[Record]:
+    return (record for result in results for record in result.records)

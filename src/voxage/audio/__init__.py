@@ -1,9 +1,10 @@
 """Bytes to samples: decoding in blocks, channels, resampling and the telephone channel."""
 
 from voxage.audio.channels import ChannelSplitter, Track
-from voxage.audio.headerless import HEADERLESS_SUFFIXES
+from voxage.audio.chunks import CHUNK_ENCODINGS, Chunk, ChunkDecoder
 from voxage.audio.options import ENCODINGS, ReadOptions
 from voxage.audio.recording import Recording, Source
+from voxage.audio.suffixes import MEDIA_SUFFIXES
 from voxage.audio.telephone import (
     TELEPHONE_CODECS,
     TELEPHONE_RATE,
@@ -13,11 +14,14 @@ from voxage.audio.telephone import (
 from voxage.audio.voices import Voice
 
 __all__ = [
+    "CHUNK_ENCODINGS",
     "ENCODINGS",
-    "HEADERLESS_SUFFIXES",
+    "MEDIA_SUFFIXES",
     "TELEPHONE_CODECS",
     "TELEPHONE_RATE",
     "ChannelSplitter",
+    "Chunk",
+    "ChunkDecoder",
     "ReadOptions",
     "Recording",
     "Source",

@@ -10,6 +10,7 @@ from voxage.cli.cache import cache
 from voxage.cli.evaluate import evaluate, info
 from voxage.cli.predict import predict
 from voxage.cli.reproduce import reproduce
+from voxage.cli.segment import segment
 from voxage.cli.train import enroll, recipe, train
 from voxage.version import __version__
 
@@ -20,7 +21,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
     epilog="Exit status: 0 done, 1 some inputs failed (the rest are written), 2 wrong usage.",
 )
-for command in (predict, train, enroll, evaluate, info, recipe, reproduce, cache):
+for command in (predict, segment, train, enroll, evaluate, info, recipe, reproduce, cache):
     app.command()(command)
 
 

@@ -6,19 +6,67 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from voxage.analysis.inputs import MEDIA_SUFFIXES
-from voxage.audio import ENCODINGS
+from voxage.audio import ENCODINGS, MEDIA_SUFFIXES
 from voxage.errors import UsageError
 from voxage.files import PathLike, check_output
 from voxage.labels import SchemeName
 
-_HEADERLESS = "Sound with no header"
+_HEADERLESS, _PART, _BATCHES = "Sound with no header", "Part of each input", "Large batches"
 
 CorpusArgument = Annotated[
     Path,
     Argument(
-        metavar="CORPUS", help="A manifest: a CSV or TSV table of path, speaker, age, gender."
+        metavar="CORPUS",
+        help="A table of path, speaker, age and gender; or the folder of a corpus.",
     ),
+]
+InputsArgument = Annotated[
+    list[str] | None,
+    Argument(
+        metavar="INPUT",
+        help="Audio or video files, folders, patterns, corpora, shards, or - for standard input.",
+    ),
+]
+PriorOption = Annotated[
+    str,
+    Option(
+        metavar="NAME|SHARES",
+        help="population expects mostly adults; balanced weighs the classes equally. Or your "
+        "own shares, by class or age group: child=0,youth=10,adult=70,senior=20.",
+    ),
+]
+FORMAT = Option("--format", help="Without it, a table, or what the output's extension says.")
+RecordsOutput = Annotated[
+    Path | None, Option("--output", "-o", metavar="FILE", help="Write the records here.")
+]
+KeepOption = Annotated[
+    list[str] | None,
+    Option(metavar="COLUMN", help="Copy this column of a corpus into its records. Repeatable."),
+]
+ResumeOption = Annotated[
+    bool,
+    Option("--resume", help="Go on with the output of a stopped run.", rich_help_panel=_BATCHES),
+]
+TimeoutOption = Annotated[
+    float,
+    Option(
+        metavar="SECONDS",
+        help="Give up on a file that gives no sound for this long.",
+        rich_help_panel=_BATCHES,
+    ),
+]
+RayOption = Annotated[
+    str | None,
+    Option(metavar="ADDRESS", help="Work on this Ray cluster.", rich_help_panel=_BATCHES),
+]
+ChannelOption = Annotated[
+    int | None, Option(metavar="N", help="This channel, from 0.", rich_help_panel=_PART)
+]
+StartOption = Annotated[
+    float | None, Option(metavar="SECONDS", help="From this time.", rich_help_panel=_PART)
+]
+EndOption = Annotated[
+    float | None, Option(metavar="SECONDS", help="Up to this time.", rich_help_panel=_PART)
 ]
 ModelOption = Annotated[
     str | None,

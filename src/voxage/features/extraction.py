@@ -3,11 +3,12 @@
 import hashlib
 from collections.abc import Iterable, Mapping
 from copy import copy
+from dataclasses import replace
 from typing import Literal
 
 import numpy as np
 
-from voxage.arrays import NamedArrays
+from voxage.arrays import Floats, NamedArrays
 from voxage.cache import code_digest, digest
 from voxage.features import encoders
 from voxage.features.listening import Speech
@@ -38,11 +39,20 @@ class Extractor:
     def __call__(self, window: Speech) -> NamedArrays:
         """The features of a window at `sample_rate`, and its `speech_s`."""
         features: NamedArrays = {"speech_s": np.array(window.speech_s)}
+        encoded = self.encode(window).encoded
         for name in self.names & encoders.NAMES:
-            features[name] = self._encoders[name].mean_frame(window.samples, window.is_speech)
+            features[name] = encoders.mean_frame(encoded[name], window.is_speech)
         if self.names - encoders.NAMES:
             features |= self._paper_features(window.at_rate(self._paper_rate))
         return features
+
+    def encode(self, window: Speech) -> Speech:
+        """The window with its encoders' frames, so that its parts cost little to describe."""
+        missing = (self.names & encoders.NAMES) - window.encoded.keys()
+        frames: dict[str, Floats] = {
+            name: self._encoders[name].frames(window.samples) for name in missing
+        }
+        return replace(window, encoded={**window.encoded, **frames})
 
     def open(self) -> None:
         """Open the encoders now, so that missing weights are found before any work is done."""

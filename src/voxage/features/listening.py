@@ -1,8 +1,8 @@
 """From a recording to its voices: windows, then channels, then speech."""
 
 from collections import defaultdict
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
 from functools import partial, reduce
 from typing import Generic, TypeVar
 
@@ -15,6 +15,7 @@ from voxage.errors import AudioError
 from voxage.features import speech
 from voxage.features.frames import HOP_S, count_frames
 from voxage.parallel import map_over_cores
+from voxage.progress import track
 
 WINDOW_S = 20.0
 
@@ -28,6 +29,8 @@ class Speech:
     samples: Floats
     sample_rate: int
     is_speech: Bools
+    start_s: float = 0.0  # from where the reading began
+    encoded: Mapping[str, Floats] = field(default_factory=dict)  # frames, by encoder
 
     @property
     def speech_s(self) -> float:
@@ -35,7 +38,11 @@ class Speech:
 
     def at_rate(self, sample_rate: int) -> "Speech":
         samples = _resample(self.samples, self.sample_rate, sample_rate)
-        return Speech(samples, sample_rate, self.is_speech)
+        return replace(self, samples=samples, sample_rate=sample_rate)
+
+    def within(self, frames: Bools) -> "Speech":
+        """The same window, with only these frames able to count as speech."""
+        return replace(self, is_speech=self.is_speech & frames)
 
 
 @dataclass(frozen=True)
@@ -58,8 +65,8 @@ def listen(
     Windows are cut by position, and only a few are in memory at a time.
     """
     splitter = ChannelSplitter(sample_rate, only=recording.options.channel)
-    windows = recording.windows(sample_rate, WINDOW_S)
-    tracks = (track for window in windows for track in splitter.split(window))
+    windows = enumerate(track(recording.windows(sample_rate, WINDOW_S), "Windows of 20 s", None))
+    tracks = ((i * WINDOW_S, each) for i, window in windows for each in splitter.split(window))
     totals: dict[int, Total] = {}
     speech_s: dict[int, float] = defaultdict(float)
     for heard in map_over_cores(partial(_describe_track, describe, sample_rate), tracks):
@@ -104,9 +111,10 @@ def _resample(samples: Floats, from_rate: int, to_rate: int) -> Floats:
 
 
 def _describe_track(
-    describe: Callable[[Speech], Total], sample_rate: int, track: Track
+    describe: Callable[[Speech], Total], sample_rate: int, placed: tuple[float, Track]
 ) -> tuple[int, float, Total] | None:
+    start_s, track = placed
     if count_frames(len(track.samples), sample_rate) == 0:
         return None
-    window = locate_speech(track.samples, sample_rate, track.own)
+    window = replace(locate_speech(track.samples, sample_rate, track.own), start_s=start_s)
     return (track.channel, window.speech_s, describe(window)) if window.is_speech.any() else None

@@ -1,6 +1,9 @@
 """A trained model: a recipe plus arrays."""
 
+import hashlib
+from functools import cached_property
 from operator import add
+from typing import Any
 
 import numpy as np
 from msgspec import Struct
@@ -64,6 +67,19 @@ class Classifier:
         self.fusion = Fusion.from_arrays(
             unnest("fusion", arrays), len(subsystems), recipe.fusion.method
         )
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Classifier, (self.description, self.arrays, self.graphs)
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """Stands for the model's weights. It starts with letters, so a spreadsheet keeps it."""
+        digest = hashlib.sha256()
+        for name in sorted(self.arrays):
+            digest.update(np.ascontiguousarray(self.arrays[name]).data)
+        for name in sorted(self.graphs):
+            digest.update(self.graphs[name])
+        return f"vx-{digest.hexdigest()[:12]}"
 
     def listen(self, recording: Recording) -> list[HeardVoice[Evidence]]:
         """The evidence of each voice in a recording."""

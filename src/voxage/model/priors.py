@@ -40,6 +40,14 @@ def log_prior(prior: Prior, classes: Sequence[str]) -> Floats:
     return logs
 
 
+def write_prior(prior: Prior) -> str:
+    """One spelling of a prior, which `log_prior` reads back."""
+    if isinstance(prior, str) and prior in _NAMED:
+        return prior
+    shares = _parse(prior) if isinstance(prior, str) else prior
+    return ",".join(f"{x}={shares[x]:.12g}" for x in (*AGE_GROUPS, *CLASSES) if x in shares)
+
+
 def _parse(text: str) -> Mapping[str, float]:
     if text in _NAMED:
         return _NAMED[text]

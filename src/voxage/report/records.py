@@ -1,85 +1,59 @@
-"""Records as a table, JSON Lines or CSV. Each is written as soon as it is ready."""
+"""Records as a table for people. Each row is written as soon as it is ready."""
 
-import csv
-import json
 from collections.abc import Callable, Sequence
-from dataclasses import fields
-from typing import Literal, TextIO
+from typing import TextIO
 
-from rich.cells import cell_len
-
-from voxage.analysis.inputs import Item
-from voxage.analysis.records import CORPUS_FIELDS, Record
-from voxage.labels import CLASSES
+from voxage.analysis.batch.record_files import Layout
+from voxage.analysis.records import Record
 from voxage.report.text import number, pad_row, printable
 
-RecordFormat = Literal["table", "jsonl", "csv"]
-Writer = Callable[[Record], object]
-
-_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 _WIDEST_SOURCE = 80  # a longer name pushes only its own row out of line
 
 
-def open_writer(file: TextIO, record_format: RecordFormat, items: Sequence[Item]) -> Writer:
-    """Write the header that these items need, and return what writes a record."""
-    if record_format == "jsonl":
-        return lambda record: file.write(json.dumps(record.to_dict(), allow_nan=False) + "\n")
-    return _csv_writer(file, items) if record_format == "csv" else _table_writer(file, items)
+def _text(value: object) -> str:
+    return "-" if value is None else printable(str(value))
 
 
-def _csv_writer(file: TextIO, items: Sequence[Item]) -> Writer:
-    left_out = () if any(item.row_fields for item in items) else CORPUS_FIELDS
-    columns = [field.name for field in fields(Record) if field.name not in left_out]
-    at = columns.index("probabilities")
-    columns[at : at + 1] = [f"p_{label}" for label in CLASSES]
-    table = csv.DictWriter(file, columns, extrasaction="ignore")
-    table.writeheader()
-
-    def write(record: Record) -> None:
-        cells = {name: _as_text(value) for name, value in record.to_dict().items()}
-        table.writerow(cells | {f"p_{k}": p for k, p in (record.probabilities or {}).items()})
-
-    return write
+def _age(record: Record) -> str:
+    if record.age is None:
+        return "-"
+    return f"{record.age:.0f} ({record.age_low:.0f}-{record.age_high:.0f})"
 
 
-def _as_text(value: object) -> object:
-    """Mark with an apostrophe what a spreadsheet would run as a formula."""
-    is_formula = isinstance(value, str) and value != "-" and value.startswith(_FORMULA_STARTS)
-    return f"'{value}" if is_formula else value
+def _probability(record: Record) -> str:
+    probability = (record.probabilities or {}).get(record.label or "")
+    return "-" if probability is None else f"{probability:.2f}"
 
 
-def _table_writer(file: TextIO, items: Sequence[Item]) -> Writer:
-    header = [
-        "source",
-        "channel",
-        "status",
-        "speech_s",
-        "gender",
-        "age_group",
-        "age",
-        "probability",
-    ]
-    widest = max((cell_len(printable(item.name)) for item in items), default=0)
-    widths = [min(max(widest, 6), _WIDEST_SOURCE), 7, 9, 8, 6, 9, 10, 0]
+# Each column's width, and what fills it.
+_COLUMNS: dict[str, tuple[int, Callable[[Record], str]]] = {
+    "source": (6, lambda record: _text(record.source)),
+    "speaker": (20, lambda record: _text(record.speaker)),
+    "clips": (5, lambda record: _text(record.clips)),
+    "channel": (7, lambda record: _text(record.channel)),
+    "start_s": (7, lambda record: number(record.start_s)),
+    "end_s": (7, lambda record: number(record.end_s)),
+    "status": (9, lambda record: record.status),
+    "speech_s": (8, lambda record: number(record.speech_s)),
+    "gender": (6, lambda record: _text(record.gender)),
+    "age_group": (9, lambda record: _text(record.age_group)),
+    "age": (10, _age),
+    "probability": (11, _probability),
+}
+_ONLY_IF_FILLED = {"speaker", "clips", "start_s", "end_s"}
+
+
+def table_writer(file: TextIO, layout: Layout, widest_source: int) -> Callable[[Record], None]:
+    names = [name for name in _COLUMNS if name not in _ONLY_IF_FILLED - layout.occasional]
+    widths = [_COLUMNS[name][0] for name in names] + [10] * len(layout.kept)
+    widths[0] = min(max(widest_source, widths[0]), _WIDEST_SOURCE)
 
     def write_row(cells: Sequence[str]) -> None:
-        file.write("  ".join(pad_row(cells, widths)) + "\n")
+        file.write("  ".join(pad_row(cells, widths)).rstrip() + "\n")
 
-    write_row(header)
-    return lambda record: write_row(_table_cells(record))
+    def write(record: Record) -> None:
+        kept = (_text((record.columns or {}).get(name) or None) for name in layout.kept)
+        write_row([*(_COLUMNS[name][1](record) for name in names), *kept])
 
-
-def _table_cells(record: Record) -> list[str]:
-    probability = (record.probabilities or {}).get(record.label or "")
-    return [
-        printable(record.source),
-        "-" if record.channel is None else str(record.channel),
-        record.status,
-        number(record.speech_s),
-        record.gender or "-",
-        record.age_group or "-",
-        "-"
-        if record.age is None
-        else f"{record.age:.0f} ({record.age_low:.0f}-{record.age_high:.0f})",
-        "-" if probability is None else f"{probability:.2f}",
-    ]
+    write_row([*names, *map(printable, layout.kept)])
+    return write

@@ -4,6 +4,8 @@ from collections.abc import Sequence
 
 from rich.cells import cell_len
 
+from voxage.labels import AGE_GROUP_OF, GENDER_OF
+
 
 def printable(text: str) -> str:
     """Text with its control characters spelled out, so that a file name cannot drive a terminal."""
@@ -28,3 +30,7 @@ def markdown_table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
 
 def number(value: float | None) -> str:
     return "-" if value is None else f"{value:.1f}"
+
+
+def class_name(label: str) -> str:
+    return "child" if label == "C" else f"{AGE_GROUP_OF[label]} {GENDER_OF[label]}"

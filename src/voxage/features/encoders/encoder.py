@@ -40,11 +40,11 @@ class Encoder:
         """One row for every whole 20 ms."""
         return self.open()(samples)
 
-    def mean_frame(self, samples: Floats, is_speech: Bools) -> Floats:
-        """The mean over the speech, which has one mark for every 10 ms. Means of parts add up."""
-        frames = self.frames(samples)
-        weights = speech_weights(is_speech)
-        return weights @ frames / float(weights.sum())
+
+def mean_frame(frames: Floats, is_speech: Bools) -> Floats:
+    """The mean over the speech, which has one mark for every 10 ms. Means of parts add up."""
+    weights = speech_weights(is_speech)
+    return weights @ frames / float(weights.sum())
 
 
 def speech_weights(is_speech: Bools) -> Floats:

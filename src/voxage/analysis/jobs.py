@@ -1,0 +1,63 @@
+"""What `predict` and `segment` share: from one item to its records, whatever goes wrong."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from contextlib import nullcontext
+from dataclasses import dataclass
+from operator import add
+from typing import Any, ClassVar
+
+from voxage.analysis.estimates import MIXED_ADVICE, Estimator
+from voxage.analysis.items import Item
+from voxage.analysis.locations import open_location
+from voxage.analysis.records import Record
+from voxage.analysis.tally import Tally
+from voxage.audio import Recording
+from voxage.errors import AudioError
+from voxage.features.listening import HeardVoice, Speech, Total, listen
+
+
+@dataclass(frozen=True)
+class Result:
+    """What became of one item. It has at least one record."""
+
+    records: list[Record]
+    turns: Sequence[Record] = ()  # its timeline, if the job makes one
+    end_s: float = 0.0  # where its sound stopped
+    tally: Tally | None = None  # if it is to be pooled with others
+
+
+class Job(ABC):
+    """It is pickled to the processes that do the work."""
+
+    fields: ClassVar[tuple[str, ...]] = ()  # the occasional fields that it fills
+
+    def __init__(self, estimator: Estimator) -> None:
+        self.estimator = estimator
+        self.key = (type(self).__name__, *estimator.settings.values())
+
+    def __call__(self, item: Item) -> Result:
+        if item.error:
+            return self.failed(item, item.error)
+        try:
+            with open_location(item.source) if item.is_remote else nullcontext(item.source) as file:
+                return self._work(item, Recording(file, item.options))
+        except AudioError as error:
+            return self.failed(item, f"{item.name}: {error}")
+
+    def failed(self, item: Item, error: str) -> Result:
+        return Result([self._record(item, None, status="error", error=error)])
+
+    @abstractmethod
+    def _work(self, item: Item, recording: Recording) -> Result: ...
+
+    def _listen(
+        self, recording: Recording, describe: Callable[[Speech], Total]
+    ) -> list[HeardVoice[Total]]:
+        return listen(recording, self.estimator.classifier.extractor.sample_rate, describe, add)
+
+    def _record(self, item: Item, damage: str | None, **fields: Any) -> Record:
+        notes = [damage, MIXED_ADVICE if fields["status"] == "mixed" else None]
+        warning = " ".join(f"{item.name}: {note}" for note in notes if note) or None
+        fields = {**item.row_fields, **self.estimator.settings, **fields}
+        return Record(source=item.name, warning=warning, **fields)

@@ -1,0 +1,132 @@
+"""A live call: sound arrives in chunks, and an estimate is always at hand."""
+
+import threading
+from dataclasses import replace
+from typing import Any
+
+from voxage.analysis.estimates import MIXED_ADVICE, Estimator
+from voxage.analysis.open_window import OpenWindow
+from voxage.analysis.records import Record
+from voxage.analysis.sketches import CLEARLY_DIFFERENT
+from voxage.analysis.tally import Tally
+from voxage.audio import Chunk, ChunkDecoder
+from voxage.errors import UsageError
+from voxage.labels import GENDER_OF
+
+STREAM_NAME = "<stream>"
+
+_LEAST_SPEECH_S = 0.7  # to be confident
+_DOUBT_KEPT = 2  # once confident, the chance of error may grow this many times
+
+
+class Stream:
+    """One voice, heard as it speaks. `Model.stream` makes one.
+
+    The sound is cut into the windows that `predict` would cut, and each is analysed once when it
+    is full. Until then it counts by a running analysis, which is extended and not repeated.
+    """
+
+    def __init__(
+        self, estimator: Estimator, decoder: ChunkDecoder, confidence: float, interval_s: float
+    ) -> None:
+        if not 0.5 < confidence <= 1 or not interval_s >= 0:
+            raise UsageError(
+                "confidence must be above 0.5 and at most 1, and interval_s from 0 up."
+            )
+        self._estimator, self._decoder = estimator, decoder
+        self._confidence, self._interval_s = confidence, interval_s
+        self._open = OpenWindow(estimator.classifier)
+        self._closed: tuple[Tally | None, OpenWindow | None] = (None, None)  # settled, and not yet
+        self._settling = threading.Lock()
+        self._is_finished = False
+        self._estimate = self._record(None, confident=False)
+
+    @property
+    def estimate(self) -> Record:
+        """The latest record. Its `confident` says whether its gender is sure enough to act on."""
+        return self._estimate
+
+    @property
+    def confident(self) -> bool:
+        return bool(self._estimate.confident)
+
+    @property
+    def is_settled(self) -> bool:
+        return self._closed[1] is None
+
+    def feed(self, chunk: Chunk, *, settle: bool = True) -> Record:
+        """Add sound, and return the running estimate.
+
+        A full window takes some tens of milliseconds to analyse. With `settle=False` that is
+        left for `settle`, which another thread may call at any time.
+        """
+        if self._is_finished:
+            raise UsageError("the stream is finished. Open another with model.stream().")
+        for samples in self._decoder.decode(chunk):
+            self._add(samples, settle)
+        if self._decoder.duration_s - (self._estimate.duration_s or 0) >= self._interval_s - 1e-3:
+            self._update()
+        return self._estimate
+
+    def settle(self) -> None:
+        """Analyse the full window that is waiting, if there is one."""
+        with self._settling:
+            total, waiting = self._closed
+            if waiting:
+                self._closed = (_sum(total, waiting.close()), None)
+
+    def finish(self) -> Record:
+        """The record that `predict` gives for all the sound that was fed."""
+        if not self._is_finished:
+            self._is_finished = True
+            self._add(self._decoder.flush(), settle=True)
+            self.settle()
+            self._estimate = self._record(_sum(self._closed[0], self._open.close()))
+        return self._estimate
+
+    def _add(self, samples: Any, settle: bool) -> None:
+        while len(samples):
+            samples = self._open.add(samples)
+            if self._open.is_full:
+                self.settle()
+                if not settle:
+                    self._open.update()
+                self._closed, self._open = (self._closed[0], self._open), self._open.successor()
+                if settle:
+                    self.settle()
+
+    def _update(self) -> None:
+        self._open.update()
+        settled, waiting = self._closed
+        total = _sum(_sum(settled, waiting.running if waiting else None), self._open.running)
+        record = self._record(total)
+        self._estimate = replace(record, confident=self._is_sure(record, total))
+
+    def _is_sure(self, record: Record, total: Tally | None) -> bool:
+        if not (total and record.probabilities and total.evidence.speech_s >= _LEAST_SPEECH_S):
+            return False
+        doubt = sum(p for c, p in record.probabilities.items() if GENDER_OF[c] != record.gender)
+        was_sure = self.confident and self._estimate.gender == record.gender
+        if doubt > (1 - self._confidence) * (_DOUBT_KEPT if was_sure else 1):
+            return False
+        recent = self._open.recent
+        earlier = total.sketch - recent
+        if min(recent.speech_s, earlier.speech_s) < _LEAST_SPEECH_S:
+            return True
+        return recent.contrast(earlier) <= CLEARLY_DIFFERENT
+
+    def _record(self, total: Tally | None, confident: bool | None = None) -> Record:
+        estimates = self._estimator.of_tally(total)
+        return Record(
+            source=STREAM_NAME,
+            duration_s=round(self._decoder.duration_s, 3),
+            speech_s=round(total.evidence.speech_s, 2) if total else 0.0,
+            warning=f"{STREAM_NAME}: {MIXED_ADVICE}" if estimates["status"] == "mixed" else None,
+            confident=confident,
+            **estimates,
+            **self._estimator.settings,
+        )
+
+
+def _sum(first: Tally | None, second: Tally | None) -> Tally | None:
+    return first + second if first and second else first or second

@@ -1,0 +1,52 @@
+"""What is kept of a channel or a speaker: evidence, and whether it came from one kind of voice."""
+
+from dataclasses import dataclass
+from itertools import combinations
+from operator import add
+
+from voxage.analysis.sketches import CLEARLY_DIFFERENT, NO_SKETCH, Sketch
+from voxage.analysis.tracking import find_stretches
+from voxage.features.listening import Speech
+from voxage.labels import CLASSES, GENDER_OF, GENDERS
+from voxage.model.classifier import Classifier
+from voxage.model.evidence import Evidence
+from voxage.subsystems.utterance import Window
+
+# A second voice must speak this much. Less of it hardly moves the answer.
+_LEAST_S, _LEAST_SHARE = 1.0, 0.05
+
+
+@dataclass(frozen=True)
+class Tally:
+    """It adds up over windows, and its size does not grow."""
+
+    evidence: Evidence
+    kinds: tuple[Sketch, ...]  # the speech that was tracked as each of `CLASSES`
+
+    @classmethod
+    def of_window(cls, classifier: Classifier, window: Speech) -> "Tally":
+        window, kinds = classifier.extractor.encode(window), [NO_SKETCH] * len(CLASSES)
+        for stretch in find_stretches(window):
+            kinds[stretch.kind] += stretch.sketch
+        return cls(classifier.weigh(Window(classifier.extractor(window))), tuple(kinds))
+
+    def __add__(self, other: "Tally") -> "Tally":
+        return Tally(self.evidence + other.evidence, tuple(map(add, self.kinds, other.kinds)))
+
+    @property
+    def sketch(self) -> Sketch:
+        return sum(self.kinds, NO_SKETCH)
+
+    @property
+    def is_mixed(self) -> bool:
+        """Whether two kinds of voice, or two genders, each speak enough and clearly differ."""
+        least_s = max(_LEAST_S, _LEAST_SHARE * self.evidence.speech_s)
+        genders = dict.fromkeys(GENDERS, NO_SKETCH)
+        for label, sketch in zip(CLASSES, self.kinds, strict=True):
+            if sketch.speech_s:
+                genders[GENDER_OF[label]] += sketch
+        return any(
+            first.contrast(second) > CLEARLY_DIFFERENT
+            for parts in (self.kinds, genders.values())
+            for first, second in combinations([x for x in parts if x.speech_s >= least_s], 2)
+        )

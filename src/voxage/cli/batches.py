@@ -1,0 +1,151 @@
+"""What `predict`, `segment` and `survey` share: inputs from arguments, and results to an output."""
+
+import os
+import sys
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager, nullcontext
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Literal, TextIO
+
+from rich.cells import cell_len
+
+from voxage import api
+from voxage.analysis.batch.output import Output
+from voxage.analysis.batch.record_files import (
+    FORMAT_OF_SUFFIX,
+    Layout,
+    line_writer,
+    open_text,
+)
+from voxage.analysis.inputs import Entry, Lister, unpack
+from voxage.analysis.items import Item
+from voxage.analysis.jobs import Job, Result
+from voxage.analysis.records import CORPUS_FIELDS, Record
+from voxage.analysis.shards import Shard
+from voxage.cli.console import log, progress_bars
+from voxage.errors import UsageError
+from voxage.files import PathLike
+from voxage.progress import track
+from voxage.report.records import table_writer
+from voxage.report.text import printable
+
+RecordFormat = Literal["table", "jsonl", "csv", "parquet"]
+Work = Callable[[Iterable[Item]], Iterator[Result]]
+
+
+@dataclass(frozen=True)
+class Outline:
+    n_items: int | None  # unknown until shards are read
+    widest_name: int
+    has_rows: bool
+
+
+class Inputs:
+    """They are listed again for each use, so that a million names are never all in memory."""
+
+    def __init__(self, names: Sequence[str] | None, lister: Lister, example: bool = False) -> None:
+        self._names, self.lister, self._example = names or [], lister, example
+        if not names and not example:
+            raise UsageError(
+                "name a file, a folder or a corpus, or try `voxage predict --example`."
+            )
+        if self._names.count("-") > 1:
+            raise UsageError("standard input (-) can be read only once.")
+        if "-" in self._names and sys.stdin is None:
+            raise UsageError("standard input is closed.")
+
+    def entries(self) -> Iterator[Entry]:
+        options = self.lister.options
+        yield from [Item(api.EXAMPLE.name, api.EXAMPLE, options)] if self._example else []
+        for name in self._names:
+            is_piped = name == "-"
+            yield from (
+                [Item(name, sys.stdin.buffer, options)] if is_piped else self.lister.entries(name)
+            )
+
+    def items(self) -> Iterator[Item]:
+        return unpack(self.entries())
+
+    def files(self) -> Iterator[PathLike | int]:
+        """What an output must not overwrite."""
+        yield from self._names
+        for entry in self.entries():
+            source = entry.location if isinstance(entry, Shard) else entry.source
+            yield source if isinstance(source, str | os.PathLike) else sys.stdin.fileno()
+        yield from self.lister.listings()
+
+    @cached_property
+    def outline(self) -> Outline:
+        n_items, widest, has_rows, has_shards = 0, 0, False, False
+        for entry in self.entries():
+            is_shard = isinstance(entry, Shard)
+            n_items, widest = (
+                n_items + 1,
+                max(widest, cell_len(printable(entry.name)) + 20 * is_shard),
+            )
+            has_shards |= is_shard
+            has_rows |= isinstance(entry, Shard) or bool(entry.row_fields)
+        return Outline(None if has_shards else n_items, widest, has_rows)
+
+
+def choose_format(chosen: str | None, output: Path | None, **others: str) -> str:
+    """`others` are more formats, under their extensions."""
+    suffix = output.suffix.lower() if output else ""
+    return chosen or FORMAT_OF_SUFFIX.get(suffix) or others.get(suffix[1:], "table")
+
+
+def write_records(
+    inputs: Inputs, job: Job, work: Work, record_format: str, output: Path | None, resume: bool
+) -> None:
+    """Do the work, and write each input's records as soon as they are ready."""
+    outline, kept = inputs.outline, inputs.lister.keep
+    from_rows = CORPUS_FIELDS if outline.has_rows and "clips" not in job.fields else ()
+    layout = Layout(frozenset({*job.fields, *from_rows}), kept)
+    file_format = next((x for x in FORMAT_OF_SUFFIX.values() if x == record_format), None)
+    if resume and not (output and file_format):
+        raise UsageError("--resume goes on with a .jsonl, .csv or .parquet file. Name it with -o.")
+    if output and file_format:
+        saved, n_done = Output(output, file_format, layout), 0
+        if resume:
+            listed = (entry for entry in inputs.entries() if isinstance(entry, Item))
+            n_done = saved.resume(job.estimator.settings, listed)
+            log.info("Resuming: %d inputs are done already.", n_done)
+        results = work(saved.still_to_do(inputs.items()))
+        with saved.writing() as append, progress_bars():
+            for result in reported(results, outline.n_items and max(outline.n_items - n_done, 0)):
+                append(result.records)
+        return
+    if file_format == "parquet":
+        raise UsageError("Parquet is written to a file. Name it with -o.")
+    results = work(inputs.items())
+    with opened(output) as file:
+        write: Callable[[Record], object]
+        if file_format:
+            write = line_writer(file, file_format, layout)
+        else:
+            write = table_writer(file, Layout(frozenset(job.fields), kept), outline.widest_name)
+        for result in reported(results, outline.n_items):
+            list(map(write, result.records))
+            file.flush()
+
+
+@contextmanager
+def opened(output: Path | None) -> Iterator[TextIO]:
+    # Rows that appear on the terminal are their own progress, and a bar would garble them.
+    with (
+        open_text(output, "w") if output else nullcontext(sys.stdout) as file,
+        progress_bars(wanted=not file.isatty()),
+    ):
+        yield file
+
+
+def reported(results: Iterable[Result], total: int | None) -> Iterator[Result]:
+    """The results, counted, with their errors and warnings shown."""
+    for result in track(results, "Predicting", total):
+        yield result
+        for error in {record.error: None for record in result.records if record.error}:
+            log.error("%s", error)
+        for warning in {record.warning: None for record in result.records if record.warning}:
+            log.warning("%s", warning)

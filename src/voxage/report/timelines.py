@@ -1,0 +1,91 @@
+"""Turns in the formats of other tools: RTTM, and Praat's TextGrid."""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+
+from voxage.analysis.diarisation import rttm_name
+from voxage.analysis.records import Record
+
+
+class RttmLines:
+    """RTTM has no folders, so a recording whose name is taken goes by its whole path."""
+
+    def __init__(self) -> None:
+        self._owners: dict[str, str] = {}
+
+    def __call__(self, turns: Sequence[Record]) -> str:
+        return "".join(map(self._line, _answered(turns)))
+
+    def _line(self, turn: Record) -> str:
+        name, (start_s, end_s) = rttm_name(turn.source), span_of(turn)
+        if self._owners.setdefault(name, turn.source) != turn.source:
+            name = re.sub(r"\s", "_", turn.source)
+        voice = re.sub(r"\s", "_", "_".join(filter(None, [_voice(turn), turn.label])))
+        times = f"{start_s:.3f} {end_s - start_s:.3f}"
+        return f"SPEAKER {name} {(turn.channel or 0) + 1} {times} <NA> <NA> {voice} <NA> <NA>\n"
+
+
+def text_grid(turns: Sequence[Record], end_s: float) -> str:
+    """In Praat's long text format, with an interval tier for each voice."""
+    end_s = max([end_s, *(span_of(turn)[1] for turn in turns)])
+    tiers = by_voice(turns)
+    lines = ['File type = "ooTextFile"', 'Object class = "TextGrid"', "", "xmin = 0"]
+    lines += [f"xmax = {end_s:.3f}", "tiers? <exists>", f"size = {len(tiers)}", "item []:"]
+    for number, (name, own) in enumerate(tiers.items(), 1):
+        intervals = list(_intervals(_answered(own), end_s))
+        tier = ['class = "IntervalTier"', f"name = {_quoted(name)}", "xmin = 0"]
+        tier += [f"xmax = {end_s:.3f}", f"intervals: size = {len(intervals)}"]
+        for i, (first_s, last_s, text) in enumerate(intervals, 1):
+            tier += [f"intervals [{i}]:", f"    xmin = {first_s:.3f}", f"    xmax = {last_s:.3f}"]
+            tier += [f"    text = {_quoted(text)}"]
+        lines += [f"    item [{number}]:", *(f"        {line}" for line in tier)]
+    return "\n".join(lines) + "\n"
+
+
+def describe_speaking_time(seconds: Mapping[str, Mapping[str, float]]) -> str:
+    total_s = sum(seconds["gender"].values())
+    lines = []
+    for name, by_value in seconds.items():
+        parts = [f"{x} {s:.1f} s ({s / total_s:.0%})" for x, s in by_value.items() if s]
+        lines.append(f"Speaking time by {name.replace('_', ' ')}: {', '.join(parts) or 'none'}")
+    return "\n".join(lines)
+
+
+def by_voice(turns: Sequence[Record]) -> dict[str, list[Record]]:
+    """The turns of each channel or diarised speaker, under its name."""
+    voices: dict[str, list[Record]] = {}
+    for turn in sorted(turns, key=lambda turn: turn.channel or 0):
+        voices.setdefault(_voice(turn) or "voice", []).append(turn)
+    return voices or {"voice": []}
+
+
+def span_of(turn: Record) -> tuple[float, float]:
+    return round(turn.start_s or 0, 3), round(turn.end_s or 0, 3)
+
+
+def _voice(turn: Record) -> str | None:
+    if turn.turn is None:
+        return turn.speaker
+    return None if turn.channel is None else f"channel {turn.channel}"
+
+
+def _answered(turns: Sequence[Record]) -> list[Record]:
+    return [turn for turn in turns if turn.label]
+
+
+def _intervals(turns: Sequence[Record], end_s: float) -> Iterator[tuple[float, float, str]]:
+    """A tier has no gaps, so silence is an interval with no text."""
+    reached_s = 0.0
+    for turn in turns:
+        first_s, last_s = span_of(turn)
+        if first_s > reached_s:
+            yield reached_s, first_s, ""
+        if last_s > first_s:
+            yield first_s, last_s, turn.label or ""
+        reached_s = last_s
+    if round(end_s, 3) > reached_s:
+        yield reached_s, end_s, ""
+
+
+def _quoted(text: str) -> str:
+    return '"' + text.replace('"', '""') + '"'
