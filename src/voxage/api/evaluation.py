@@ -1,15 +1,45 @@
 """Scoring models against corpora."""
 
-from voxage.analysis.evaluation import Evaluation, evaluate_classifier
+from collections.abc import Sequence
+
+from voxage.analysis.evaluation import Evaluation, Unit, evaluate_classifier
 from voxage.api.model import Model
 from voxage.corpus import CorpusLike, as_corpus
 
 
 def evaluate(
-    model: Model, corpus: CorpusLike, *, scheme: str | None = None, telephone: bool = False
+    model: Model,
+    corpus: CorpusLike,
+    *,
+    scheme: str | None = None,
+    telephone: bool = False,
+    unit: Unit = "utterance",
+    by: str | Sequence[str] = (),
+    against: Model | None = None,
+    seed: int = 0,
 ) -> Evaluation:
-    """Score a model, and each of its subsystems, on a labelled corpus.
+    """Score a model, and each of its subsystems, on a labelled corpus, with 95% intervals.
 
-    With `telephone`, every clip is first passed through 300-3400 Hz and G.711.
+    Parameters
+    ----------
+    telephone
+        Pass every clip through 300-3400 Hz and G.711 first.
+    unit
+        What gets one answer: each `utterance`, or each `speaker` from all their clips.
+    by
+        Columns to break the scores down by, besides gender, age group and duration.
+    against
+        A second model, to compare with on the same clips and the same resamples.
+    seed
+        Of the resampling.
     """
-    return evaluate_classifier(model.classifier, as_corpus(corpus), scheme, telephone=telephone)
+    return evaluate_classifier(
+        model.classifier,
+        as_corpus(corpus),
+        scheme,
+        telephone=telephone,
+        unit=unit,
+        by=[by] if isinstance(by, str) else by,
+        against=against.classifier if against else None,
+        seed=seed,
+    )

@@ -1,11 +1,14 @@
 """`voxage evaluate` and `info`: looking at models."""
 
 import json
+from pathlib import Path
 from typing import Annotated, Literal
 
 from typer import Option
 
 from voxage import api
+from voxage.analysis.evaluation import Evaluation, Unit
+from voxage.analysis.evaluation.breakdowns import names_people
 from voxage.audio import ReadOptions
 from voxage.cli.console import progress_bars, reporting
 from voxage.cli.options import (
@@ -15,10 +18,13 @@ from voxage.cli.options import (
     ModelOption,
     SampleRateOption,
     SchemeOption,
+    guard_output,
 )
-from voxage.corpus import read_corpus
+from voxage.corpus import Corpus, read_corpus
 from voxage.errors import UsageError
-from voxage.report.scores import describe_evaluation, describe_model
+from voxage.model.storage import model_path
+from voxage.report.evaluation import describe_evaluation
+from voxage.report.scores import describe_model
 
 FormatOption = Annotated[
     Literal["table", "json"], Option("--format", help="For people, or for programs.")
@@ -29,6 +35,20 @@ def evaluate(
     corpus: CorpusArgument,
     model: ModelOption = None,
     output_format: FormatOption = "table",
+    report: Annotated[
+        Path | None, Option(metavar="FILE.html", help="Also write one page, with plots.")
+    ] = None,
+    unit: Annotated[
+        Unit, Option(help="What gets one answer: each clip, or all of a speaker's together.")
+    ] = "utterance",
+    against: Annotated[
+        str | None,
+        Option(metavar="MODEL", help="Compare with this model file, or default, or large."),
+    ] = None,
+    by: Annotated[
+        list[str] | None,
+        Option(metavar="COLUMN", help="Break the scores down by this column too. Repeat for more."),
+    ] = None,
     where: Annotated[
         str | None, Option(metavar="COLUMN=VALUE", help="Score only the rows with this value.")
     ] = None,
@@ -36,24 +56,42 @@ def evaluate(
     telephone: Annotated[
         bool, Option("--telephone", help="Hear every clip through 300-3400 Hz and G.711.")
     ] = False,
+    seed: Annotated[int, Option(metavar="N", help="Of the resampling behind the intervals.")] = 0,
     encoding: EncodingOption = None,
     sample_rate: SampleRateOption = None,
     channels: ChannelsOption = None,
 ) -> None:
-    """Score a model, and each of its subsystems, on a labelled corpus."""
+    """Score a model, and each of its subsystems, on a labelled corpus, with 95% intervals."""
     with reporting():
-        loaded = api.load(model)
-        clips = read_corpus(corpus, ReadOptions(sample_rate, encoding, channels))
-        if where is not None:
-            column, equals, value = where.partition("=")
-            if not equals:
-                raise UsageError(f"--where takes COLUMN=VALUE, not {where!r}.")
-            if not (clips := clips.where(column, value)):
-                raise UsageError(f"{corpus} has no row whose `{column}` is {value!r}.")
+        loaded, other = api.load(model), None if against is None else api.load(against)
+        whole = read_corpus(corpus, ReadOptions(sample_rate, encoding, channels))
+        clips = whole if where is None else _select(whole, where)
+        if report:
+            guard_output(report, [model_path(model), model_path(against), *whole.files()])
+            if report.suffix.lower() not in (".html", ".htm"):
+                raise UsageError(f"{report} is not named as a page. End it with .html.")
         with progress_bars():
-            result = api.evaluate(loaded, clips, scheme=scheme, telephone=telephone)
-        is_json = output_format == "json"
-        print(json.dumps(result.to_dict(), indent=2) if is_json else describe_evaluation(result))
+            result = api.evaluate(
+                loaded,
+                clips,
+                scheme=scheme,
+                telephone=telephone,
+                unit=unit,
+                by=by or (),
+                against=other,
+                seed=seed,
+            )
+        # Whichever of the two outputs fails, the other still holds the results.
+        try:
+            if report:
+                from voxage.report.evaluation_page import write_report  # it loads Matplotlib
+
+                write_report(result, report, _names(result, model, against, corpus, where))
+        finally:
+            is_json = output_format == "json"
+            print(
+                json.dumps(result.to_dict(), indent=2) if is_json else describe_evaluation(result)
+            )
 
 
 def info(model: ModelOption = None, output_format: FormatOption = "table") -> None:
@@ -61,3 +99,27 @@ def info(model: ModelOption = None, output_format: FormatOption = "table") -> No
     with reporting():
         facts = api.load(model).info()
         print(json.dumps(facts, indent=2) if output_format == "json" else describe_model(facts))
+
+
+def _select(corpus: Corpus, where: str) -> Corpus:
+    column, equals, value = where.partition("=")
+    if not equals:
+        raise UsageError(f"--where takes COLUMN=VALUE, not {where!r}.")
+    if not (clips := corpus.where(column, value)):
+        raise UsageError(f"{corpus.source} has no row whose `{column}` is {value!r}.")
+    return clips
+
+
+def _names(
+    result: Evaluation, model: str | None, against: str | None, corpus: Path, where: str | None
+) -> dict[str, str]:
+    """What was scored, without the folders that it lies in or the name of a speaker."""
+    names = {"Model": Path(model or "default").name}
+    if against is not None:
+        names["The other model"] = Path(against).name
+    names["Corpus"] = corpus.absolute().name
+    if where is not None:
+        column = where.partition("=")[0]
+        is_private = names_people(column) or result.n_speakers < 2
+        names["Rows"] = f"chosen by {column}" if is_private else where
+    return names

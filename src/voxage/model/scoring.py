@@ -3,16 +3,21 @@
 from collections.abc import Sequence
 
 from voxage.arrays import Floats
-from voxage.metrics import AgeErrors, Labels, Scores, score_tasks
+from voxage.metrics import AgeMarks, Labels, Marks, Scores, mark_tasks
 from voxage.model.outcomes import Outcomes
 from voxage.model.priors import log_prior
 
 
-def score_evidence(outcomes: Outcomes, log_evidence: Floats, labels: Sequence[Labels]) -> Scores:
+def mark_evidence(outcomes: Outcomes, log_evidence: Floats, labels: Sequence[Labels]) -> Marks:
     """Classes are decided under the balanced prior, as in Li, and ages under the default one."""
     posteriors = outcomes.posterior(log_evidence, log_prior("population", outcomes.classes))
     estimates = [outcomes.age(posterior) for posterior in posteriors]
-    return Scores(
-        score_tasks(outcomes.scheme, labels, outcomes.winners(log_evidence)),
-        AgeErrors.measure([age for age, _ in labels], estimates),
+    return Marks(
+        mark_tasks(outcomes.scheme, labels, outcomes.winners(log_evidence)),
+        AgeMarks.of([age for age, _ in labels], estimates),
     )
+
+
+def score_evidence(outcomes: Outcomes, log_evidence: Floats, labels: Sequence[Labels]) -> Scores:
+    """The scores of `mark_evidence`."""
+    return mark_evidence(outcomes, log_evidence, labels).scores()

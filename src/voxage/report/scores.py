@@ -1,34 +1,14 @@
-"""Evaluations and model descriptions, for people."""
+"""Scores and model descriptions, for people."""
 
 from collections.abc import Mapping
 from typing import Any
 
-from voxage.analysis.evaluation import Evaluation
 from voxage.labels import SCHEMES
 from voxage.metrics import TASKS, Confusion, ScoreSummary
 from voxage.report.text import markdown_table, number
 
-_TASK_NAMES = {"age_gender": "7-class", "age": "Age", "gender": "Gender"}
+TASK_NAMES = {"age_gender": "7-class", "age": "Age", "gender": "Gender"}
 _MEASURES = {"ua": "UA", "wa": "WA"}
-
-
-def describe_evaluation(evaluation: Evaluation) -> str:
-    result, confusion = evaluation.to_dict(), evaluation.overall["age_gender"]
-    left_out = ", ".join(
-        f"{_TASK_NAMES[task].lower()} {n}" for task, n in result["left_out"].items()
-    )
-    parts = [
-        f"Scheme {evaluation.scheme}: {SCHEMES[evaluation.scheme].describe()}. Balanced prior.\n"
-        f"{evaluation.n_clips} clips, of which {evaluation.n_unanswered} had no answer and count "
-        f"as wrong.\nLeft out because their labels do not settle the task: {left_out}.",
-        _score_table({"overall": result["overall"]} | result["subsystems"]),
-    ]
-    if not confusion.n_scored:
-        confusion = evaluation.overall["gender"]
-    if confusion.n_scored:
-        parts.append("Answers (columns) for each true class (rows), in percent:")
-        parts.append(confusion_table(confusion))
-    return "\n\n".join(parts)
 
 
 def describe_model(info: Mapping[str, Any]) -> str:
@@ -55,27 +35,27 @@ def describe_model(info: Mapping[str, Any]) -> str:
         [
             "\n".join(f"{name + ':':<13}{fact}" for name, fact in facts.items() if fact),
             f"Scores on {origin['tuning_speakers']} tuning speakers, cross-fitted by speaker:",
-            _score_table(origin["tuning_scores"]),
+            score_table(origin["tuning_scores"]),
         ]
     )
 
 
-def confusion_table(confusion: Confusion) -> str:
+def confusion_table(confusion: Confusion, counted: str = "clips") -> str:
     totals, percentages = confusion.counts.sum(axis=1), confusion.row_percentages()
     rows = [
         [name, *map(number, shares), str(total)]
         for name, shares, total in zip(confusion.classes, percentages, totals, strict=True)
         if total
     ]
-    return markdown_table(["", *confusion.classes, "none", "clips"], rows)
+    return markdown_table(["", *confusion.classes, "none", counted], rows)
 
 
-def _score_table(systems: Mapping[str, ScoreSummary]) -> str:
+def score_table(systems: Mapping[str, ScoreSummary]) -> str:
     if len(systems) == 2:  # a lone subsystem is the whole model
         systems = {"overall": systems["overall"]}
     columns = [(task, measure) for task in TASKS for measure in _MEASURES]
     columns.insert(2, ("age_gender", "precision"))
-    header = [f"{_TASK_NAMES[task]} {_MEASURES.get(measure, measure)}" for task, measure in columns]
+    header = [f"{TASK_NAMES[task]} {_MEASURES.get(measure, measure)}" for task, measure in columns]
     if "years" in systems["overall"]:
         columns += [("years", "error"), ("years", "coverage")]
         header += ["Error in years", "80% interval covers"]

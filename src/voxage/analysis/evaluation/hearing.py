@@ -1,0 +1,49 @@
+"""Hearing a labelled corpus. Each clip is taken at its manifest's word, to hold one speaker."""
+
+import logging
+from collections.abc import Sequence
+from functools import partial
+
+from voxage.arrays import Floats
+from voxage.audio import Recording, TelephoneRecording
+from voxage.corpus import Clip, Corpus
+from voxage.errors import AudioError
+from voxage.features.listening import sole_voice
+from voxage.model.classifier import Classifier
+from voxage.model.evidence import Evidence
+from voxage.parallel import map_over_cores
+from voxage.progress import track
+
+# Each model's evidence, which is None if it found no speech; or None if the clip cannot be read.
+Heard = list[Evidence | None] | None
+
+log = logging.getLogger(__name__)
+
+
+def gather_evidence(
+    classifiers: Sequence[Classifier], corpus: Corpus, *, telephone: bool
+) -> list[Heard]:
+    for classifier in classifiers:
+        classifier.extractor.open()
+    results = map_over_cores(partial(_hear_clip, classifiers, corpus, telephone), corpus)
+    return list(track(results, "Evaluating", len(corpus)))
+
+
+def hear_clips(classifier: Classifier, corpus: Corpus, *, telephone: bool) -> list[Floats | None]:
+    """Each clip's calibrated log evidence, or None if it cannot be read."""
+    heard = gather_evidence([classifier], corpus, telephone=telephone)
+    return [None if each is None else classifier.calibrate(each[0]) for each in heard]
+
+
+def _hear_clip(
+    classifiers: Sequence[Classifier], corpus: Corpus, telephone: bool, clip: Clip
+) -> Heard:
+    recording = (TelephoneRecording if telephone else Recording)(clip.path, clip.options)
+    try:
+        heard = [sole_voice(classifier.listen(recording)) for classifier in classifiers]
+    except AudioError as error:
+        log.error("%s: %s: %s", corpus.locate(clip), clip.path, error)
+        return None
+    if recording.warning:
+        log.warning("%s: %s", clip.path, recording.warning)
+    return heard

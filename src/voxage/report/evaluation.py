@@ -1,0 +1,249 @@
+"""An evaluation as words and tables, which the terminal and the page share."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from voxage.analysis.evaluation import Evaluation
+from voxage.analysis.evaluation.breakdowns import EMPTY, OTHERS, Breakdown
+from voxage.analysis.evaluation.intervals import Intervals
+from voxage.analysis.evaluation.resampling import FEWEST_SPEAKERS, N_RESAMPLES, Interval
+from voxage.analysis.evaluation.result import Comparison
+from voxage.labels import SCHEMES
+from voxage.report.scores import TASK_NAMES, confusion_table
+from voxage.report.text import markdown_table, number, printable
+
+Measure = tuple[str, str]  # a task or `years`, and one of its scores
+
+MEASURE_NAMES: dict[Measure, str] = {
+    **{
+        (task, measure): f"{task_name} {name}"
+        for task, task_name in TASK_NAMES.items()
+        for measure, name in [("ua", "UA"), ("wa", "WA"), ("precision", "precision")]
+    },
+    ("years", "error"): "Error in years",
+    ("years", "coverage"): "80% coverage",
+    ("years", "width"): "Width in years",
+}
+MAIN_MEASURES = (*((task, "ua") for task in TASK_NAMES), ("years", "error"), ("years", "coverage"))
+
+_BREAKDOWN_NAMES = {"gender": "Gender", "age_group": "Age group", "duration": "Duration"}
+_MOST_PARTS = 20
+_LONGEST_NAME = 32
+_FEW_SPEAKERS = 10  # in a class; below it, intervals hold the truth less often than they claim
+
+
+class Table(NamedTuple):
+    header: list[str]
+    rows: list[list[str]]
+    note: str = ""
+
+
+def describe_evaluation(evaluation: Evaluation) -> str:
+    parts = ["\n".join([*conditions(evaluation), *cautions(evaluation)])]
+    parts += _markdown(task_table(evaluation), age_table(evaluation))
+    if evaluation.comparison:
+        parts += _markdown(comparison_table(evaluation, evaluation.comparison))
+    parts += _markdown(*subsystem_tables(evaluation))
+    for task in scored_tasks(evaluation)[:1]:
+        parts.append("Answers (columns) for each true class (rows), in percent:")
+        parts.append(confusion_table(evaluation.overall[task], _counted(evaluation)))
+        parts += _markdown(class_table(evaluation, task))
+    parts += _markdown(calibration_table(evaluation))
+    for title, breakdown in titled_breakdowns(evaluation):
+        parts += _markdown(breakdown_table(evaluation, title, breakdown))
+    return "\n\n".join(parts)
+
+
+def with_interval(interval: Interval, form: str = ".1f") -> str:
+    """Such as `64.6 (57.8-72.4)`, or `+1.2 (-0.5 to +3.1)` if `form` has a sign."""
+    if interval.value is None:
+        return "-"
+    if interval.low is None or interval.high is None:
+        return f"{interval.value:{form}}"
+    between = " to " if "+" in form else "-"
+    return f"{interval.value:{form}} ({interval.low:{form}}{between}{interval.high:{form}})"
+
+
+def pick(intervals: Intervals, measure: Measure) -> Interval:
+    task, name = measure
+    return intervals[task][name] if task in intervals else Interval(None)
+
+
+def main_measures(evaluation: Evaluation) -> list[Measure]:
+    """Those that this corpus and model give."""
+    overall = evaluation.intervals["overall"]
+    return [each for each in MAIN_MEASURES if pick(overall, each).value is not None]
+
+
+def scored_tasks(evaluation: Evaluation) -> list[str]:
+    return [task for task, each in evaluation.overall.tasks.items() if each.n_scored]
+
+
+def conditions(evaluation: Evaluation) -> list[str]:
+    """What a reader must know to interpret the scores."""
+    line = ", heard through 300-3400 Hz and G.711" if evaluation.telephone else ""
+    return [
+        f"Scheme {evaluation.scheme}: {SCHEMES[evaluation.scheme].describe()}.",
+        f"Clips: {evaluation.n_clips:,}{line}. Speakers: {evaluation.n_speakers:,}.",
+        f"Scored by {evaluation.unit}. With no answer, and so wrong: {evaluation.n_unanswered:,}.",
+        "Classes use the balanced prior, and ages in years the default one.",
+        f"In brackets: 95% intervals, from {N_RESAMPLES:,} resamples of the speakers "
+        f"(seed {evaluation.seed}).",
+        f"A figure has no interval if it rests on fewer than {FEWEST_SPEAKERS} speakers, or if "
+        "they all fared alike.",
+    ]
+
+
+def cautions(evaluation: Evaluation) -> Iterator[str]:
+    if evaluation.n_unreadable:
+        yield f"Clips that could not be read: {evaluation.n_unreadable:,}."
+    for task in scored_tasks(evaluation)[:1]:
+        sizes = {name: each.speakers for name, each in evaluation.classes[task].items()}
+        if absent := [name for name, n in sizes.items() if not n]:
+            yield f"No speaker is in {', '.join(absent)}, so UA is over the other classes."
+        if few := [f"{name} ({n})" for name, n in sizes.items() if 0 < n < _FEW_SPEAKERS]:
+            yield f"Few speakers are in {', '.join(few)}, so intervals may understate the doubt."
+
+
+def task_table(evaluation: Evaluation) -> Table:
+    rows = [
+        [
+            name,
+            *map(with_interval, evaluation.intervals["overall"][task].values()),
+            f"{evaluation.overall[task].n_scored:,}",
+            f"{evaluation.left_out[task]:,}",
+        ]
+        for task, name in TASK_NAMES.items()
+    ]
+    note = "Left out are those whose labels do not settle the task, as 18+ settles no age group."
+    header = ["Task", "UA", "WA", "Precision", "Scored", "Left out"]
+    return Table(header, rows, note if any(evaluation.left_out.values()) else "")
+
+
+def age_table(evaluation: Evaluation) -> Table:
+    if not (years := evaluation.overall.years):
+        return Table([], [])
+    figures = evaluation.intervals["overall"]["years"]
+    header = ["Task", *(MEASURE_NAMES["years", name] for name in figures), "Scored"]
+    return Table(header, [["Years", *map(with_interval, figures.values()), f"{years.n_scored:,}"]])
+
+
+def subsystem_tables(evaluation: Evaluation) -> Iterator[Table]:
+    """The main scores, then the WAs. A lone subsystem is the whole model, and gets no table."""
+    if len(evaluation.subsystems) == 1:
+        return
+    for measures in main_measures(evaluation), [(task, "wa") for task in scored_tasks(evaluation)]:
+        rows = [
+            [name, *(with_interval(pick(intervals, each)) for each in measures)]
+            for name, intervals in evaluation.intervals.items()
+        ]
+        if measures:
+            yield Table(["System", *(MEASURE_NAMES[each] for each in measures)], rows)
+
+
+def comparison_table(evaluation: Evaluation, comparison: Comparison) -> Table:
+    rows = [
+        [
+            name,
+            with_interval(pick(evaluation.intervals["overall"], measure)),
+            with_interval(pick(comparison.other, measure)),
+            with_interval(difference, "+z.1f"),
+            _verdict(difference),
+        ]
+        for measure, name in MEASURE_NAMES.items()
+        if (difference := pick(comparison.difference, measure)).value is not None
+    ]
+    return Table(
+        ["Paired comparison", "This model", "The other", "Difference", "Higher"],
+        rows,
+        "A difference is unclear if its interval holds 0. Intervals are not corrected for the "
+        "number of rows.",
+    )
+
+
+def class_table(evaluation: Evaluation, task: str) -> Table:
+    rows = [
+        [
+            name,
+            *_sizes(evaluation, each.speakers, each.units),
+            with_interval(each.recall),
+            with_interval(each.precision),
+        ]
+        for name, each in evaluation.classes[task].items()
+        if each.units
+    ]
+    return Table([TASK_NAMES[task], *_size_names(evaluation), "Recall", "Precision"], rows)
+
+
+def calibration_table(evaluation: Evaluation) -> Table:
+    rows = [
+        [
+            TASK_NAMES[task],
+            number(each.ece),
+            with_interval(each.overconfidence, "+z.1f"),
+            with_interval(each.brier, ".3f"),
+        ]
+        for task, each in evaluation.calibration.items()
+        if each
+    ]
+    return Table(["Calibration", "ECE", "Confidence less accuracy", "Brier score"], rows)
+
+
+def titled_breakdowns(evaluation: Evaluation) -> list[tuple[str, Breakdown]]:
+    titled = [(_BREAKDOWN_NAMES[name], each) for name, each in evaluation.breakdowns.items()]
+    titled += [(_shortened(column), each) for column, each in evaluation.columns.items()]
+    return [(title, breakdown) for title, breakdown in titled if breakdown]
+
+
+def shown_parts(breakdown: Breakdown) -> list[tuple[str, str]]:
+    """The values that fit a table, each with the name to show."""
+    values = [v for i, v in enumerate(breakdown) if i < _MOST_PARTS or v in (EMPTY, OTHERS)]
+    return [(value, _shortened(value)) for value in values]
+
+
+def breakdown_table(evaluation: Evaluation, title: str, breakdown: Breakdown) -> Table:
+    measures = main_measures(evaluation)
+    rows = [
+        [
+            name,
+            *_sizes(evaluation, breakdown[value].speakers, breakdown[value].units),
+            *(with_interval(pick(breakdown[value].intervals, each)) for each in measures),
+        ]
+        for value, name in shown_parts(breakdown)
+    ]
+    notes = [f"{OTHERS} joins the values that only one speaker has."] * (OTHERS in breakdown)
+    if n_more := len(breakdown) - len(rows):
+        notes.append(f"Rarer values not shown: {n_more:,}. `--format json` has them all.")
+    header = [title, *_size_names(evaluation), *(MEASURE_NAMES[each] for each in measures)]
+    return Table(header, rows, " ".join(notes))
+
+
+def _verdict(difference: Interval) -> str:
+    if difference.low is None or difference.high is None or difference.low <= 0 <= difference.high:
+        return "unclear"
+    return "this model" if difference.low > 0 else "the other"
+
+
+def _counted(evaluation: Evaluation) -> str:
+    return "clips" if evaluation.unit == "utterance" else "speakers"
+
+
+def _size_names(evaluation: Evaluation) -> list[str]:
+    return ["Speakers", "Clips"] if evaluation.unit == "utterance" else ["Speakers"]
+
+
+def _sizes(evaluation: Evaluation, n_speakers: int, n_units: int) -> list[str]:
+    return [f"{n:,}" for n in (n_speakers, n_units)][: len(_size_names(evaluation))]
+
+
+def _shortened(name: str) -> str:
+    shown = printable(name)
+    return shown if len(shown) <= _LONGEST_NAME else shown[: _LONGEST_NAME - 1] + "…"
+
+
+def _markdown(*tables: Table) -> list[str]:
+    return [
+        f"{markdown_table(header, rows)}\n\n{note}".rstrip()
+        for header, rows, note in tables
+        if rows
+    ]
