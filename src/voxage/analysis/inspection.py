@@ -1,0 +1,90 @@
+"""One window of one voice, laid open: its features, and what each subsystem makes of it."""
+
+import logging
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from voxage.analysis.measurement import Features, measure_window, speech_windows
+from voxage.audio import ReadOptions, Recording, Source
+from voxage.errors import AudioError, UsageError
+from voxage.features.frames import HOP_S
+from voxage.features.listening import WINDOW_S, Speech
+from voxage.labels import AgeEstimate
+from voxage.model.classifier import Classifier
+from voxage.model.priors import Prior, log_prior
+from voxage.subsystems.utterance import Window
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Opinion:
+    """One system's answer. If it abstains, it has only a weight."""
+
+    weight: float | None  # in the fusion; None for the fused system itself
+    label: str | None = None
+    probabilities: dict[str, float] | None = None
+    years: AgeEstimate | None = None
+
+
+@dataclass(frozen=True)
+class Inspection:
+    features: Features
+    classes: tuple[str, ...]
+    opinions: dict[str, Opinion]  # `overall`, then each subsystem
+    uses_contours: bool  # whether a subsystem is given the pitch, or hears only the spectrum
+
+
+def inspect_voice(
+    classifier: Classifier, source: Source, options: ReadOptions, prior: Prior, scheme: str | None
+) -> Inspection:
+    """Raises `AudioError` if the first window cannot be read, or holds no speech."""
+    outcomes = classifier.outcomes.regrouped(scheme)
+    log_shares = log_prior(prior, outcomes.classes)
+    channel, window = _first_window(source, options, classifier.extractor.sample_rate)
+    evidence = classifier.weigh(Window(classifier.extractor(window)))
+    posteriors = outcomes.posterior(classifier.calibrate(evidence), log_shares)
+
+    opinions, names = {}, ("overall", *classifier.subsystem_names)
+    weights = (None, *classifier.fusion.shares.tolist())
+    for name, weight, posterior in zip(names, weights, posteriors, strict=True):
+        opinions[name], by_class = Opinion(weight), posterior @ outcomes.membership
+        if not np.isnan(by_class).any():
+            probabilities = dict(zip(outcomes.classes, by_class.tolist(), strict=True))
+            label = outcomes.classes[by_class.argmax()]
+            opinions[name] = Opinion(weight, label, probabilities, outcomes.age(posterior))
+    window = window.at_rate(classifier.recipe.sample_rate)
+    return Inspection(
+        measure_window(window, channel, options.start_s or 0),
+        outcomes.classes,
+        opinions,
+        bool(classifier.recipe.features & {"functionals", "prosody"}),
+    )
+
+
+def _first_window(source: Source, options: ReadOptions, rate: int) -> tuple[int | None, Speech]:
+    start_s = options.start_s or 0
+    last_s = start_s + WINDOW_S
+    if options.end_s is not None and options.end_s > last_s + HOP_S / 2:
+        raise UsageError(
+            f"at most {WINDOW_S:g} s can be inspected at a time. End at {last_s:g} s or before."
+        )
+    # Half a frame more tells whether the sound goes on, and is too little to be heard.
+    recording = Recording(source, replace(options, end_s=options.end_s or last_s + HOP_S / 2))
+    windows = speech_windows(recording, rate)
+    if recording.warning:
+        log.warning("%s", recording.warning)
+    if options.end_s is None and recording.duration_s > WINDOW_S:
+        log.warning(
+            "Only %g to %g s is inspected. `--start` chooses another part.", start_s, last_s
+        )
+    if not windows:
+        end_s = start_s + min(recording.duration_s, WINDOW_S)
+        raise AudioError(f"there is no speech from {start_s:g} to {round(end_s, 2):g} s.")
+    if len(channels := sorted({channel or 0 for channel, _ in windows})) > 1:
+        raise UsageError(
+            f"channels {' and '.join(map(str, channels))} hold different voices. "
+            f"Choose one with `--channel`."
+        )
+    return max(windows, key=lambda each: each[1].speech_s)

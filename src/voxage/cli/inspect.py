@@ -1,0 +1,101 @@
+"""`voxage inspect`: what a model hears in one recording."""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from voxage import api
+from voxage.api import features
+from voxage.audio import Source
+from voxage.cli.console import log, reporting
+from voxage.cli.options import (
+    ChannelsOption,
+    EncodingOption,
+    ModelOption,
+    SampleRateOption,
+    SchemeOption,
+    guard_plot,
+)
+from voxage.errors import AudioError, UsageError
+from voxage.model.storage import model_path
+from voxage.report.inspection import describe_inspection
+
+_PART = "Part of the input"
+
+
+def inspect(
+    given: Annotated[
+        str | None,
+        Argument(metavar="INPUT", help="An audio or video file, or - for standard input."),
+    ] = None,
+    example: Annotated[
+        bool, Option("--example", help="Use the bundled example, a synthetic man's voice.")
+    ] = False,
+    plot: Annotated[
+        Path | None,
+        Option("--plot", "-o", metavar="FILE", help="Draw it here, as .png, .svg or .pdf."),
+    ] = None,
+    syllable: Annotated[
+        int | None,
+        Option(
+            metavar="N", min=1, help="The unit to enlarge in the plot. Without it, the longest."
+        ),
+    ] = None,
+    model: ModelOption = None,
+    prior: Annotated[
+        str, Option(metavar="NAME|SHARES", help="population, balanced, or shares, as in predict.")
+    ] = "population",
+    scheme: SchemeOption = None,
+    channel: Annotated[
+        int | None, Option(metavar="N", help="This channel, from 0.", rich_help_panel=_PART)
+    ] = None,
+    start: Annotated[
+        float | None, Option(metavar="SECONDS", help="From this time.", rich_help_panel=_PART)
+    ] = None,
+    end: Annotated[
+        float | None, Option(metavar="SECONDS", help="Up to this time.", rich_help_panel=_PART)
+    ] = None,
+    encoding: EncodingOption = None,
+    sample_rate: SampleRateOption = None,
+    channels: ChannelsOption = None,
+) -> None:
+    """Plot pitch, energy, formants and syllables of up to 20 s, with each subsystem's scores."""
+    with reporting():
+        if example == (given is not None):
+            raise UsageError("name one recording, or try `voxage inspect --example -o plot.png`.")
+        name = str(api.EXAMPLE) if given is None else given
+        source = _source(name)
+        if plot:
+            guard_plot(plot, [model_path(model), sys.stdin.fileno() if name == "-" else name])
+        try:
+            inspection = features.inspect(
+                api.load(model),
+                source,
+                prior=prior,
+                scheme=scheme,
+                sample_rate=sample_rate,
+                encoding=encoding,
+                channels=channels,
+                channel=channel,
+                start=start,
+                end=end,
+            )
+        except AudioError as error:
+            log.error("%s: %s", name, error)
+        else:
+            if plot:
+                from voxage.report.inspection_plot import plot_inspection  # it loads Matplotlib
+
+                title = "" if name == "-" else Path(name).name
+                plot_inspection(inspection, plot, title=title, unit=syllable)
+            else:
+                log.info("Add `--plot FILE.png` to see the contours.")
+            print(describe_inspection(inspection))
+
+
+def _source(name: str) -> Source:
+    if name == "-" and sys.stdin is None:
+        raise UsageError("standard input is closed.")
+    return sys.stdin.buffer if name == "-" else name
