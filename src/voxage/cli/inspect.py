@@ -11,18 +11,20 @@ from voxage.api import features
 from voxage.audio import Source
 from voxage.cli.console import log, reporting
 from voxage.cli.options import (
+    ChannelOption,
     ChannelsOption,
     EncodingOption,
+    EndOption,
     ModelOption,
+    PriorOption,
     SampleRateOption,
     SchemeOption,
+    StartOption,
     guard_plot,
 )
 from voxage.errors import AudioError, UsageError
 from voxage.model.storage import model_path
 from voxage.report.inspection import describe_inspection
-
-_PART = "Part of the input"
 
 
 def inspect(
@@ -44,19 +46,11 @@ def inspect(
         ),
     ] = None,
     model: ModelOption = None,
-    prior: Annotated[
-        str, Option(metavar="NAME|SHARES", help="population, balanced, or shares, as in predict.")
-    ] = "population",
+    prior: PriorOption = "population",
     scheme: SchemeOption = None,
-    channel: Annotated[
-        int | None, Option(metavar="N", help="This channel, from 0.", rich_help_panel=_PART)
-    ] = None,
-    start: Annotated[
-        float | None, Option(metavar="SECONDS", help="From this time.", rich_help_panel=_PART)
-    ] = None,
-    end: Annotated[
-        float | None, Option(metavar="SECONDS", help="Up to this time.", rich_help_panel=_PART)
-    ] = None,
+    channel: ChannelOption = None,
+    start: StartOption = None,
+    end: EndOption = None,
     encoding: EncodingOption = None,
     sample_rate: SampleRateOption = None,
     channels: ChannelsOption = None,
