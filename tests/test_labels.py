@@ -75,3 +75,14 @@ def test_a_range_has_a_class_just_when_all_its_years_agree(scheme, low, span):
     years = {scheme.label(AgeRange(age, age), "female") for age in range(low, low + span + 1)}
     expected = years.pop() if len(years) == 1 else None
     assert scheme.label(AgeRange(low, low + span), "female") == expected
+
+
+@given(st.integers(0, 120), st.integers(0, 120))
+def test_an_age_range_is_written_as_it_would_be_read(first, second):
+    age = AgeRange(min(first, second), max(first, second))
+    assert parse_age(str(age)) == age
+
+
+def test_an_age_groups_own_range():
+    ranges = [str(SCHEMES["agender"].ages_of(x)) for x in ("child", "youth", "adult", "senior")]
+    assert ranges == ["0-14", "15-24", "25-54", "55+"]

@@ -1,10 +1,16 @@
+import csv
+import pickle
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from voxage import CorpusError, read_corpus
+from voxage import CorpusError, ReadOptions, UsageError, read_corpus
 from voxage.corpus.speakers import assign_folds, balanced_weights, hold_out
+from voxage.corpus.writing import write_manifest
 from voxage.labels import AgeRange
 
 CLEAN = (
@@ -20,6 +26,12 @@ SAVED_AS = {
     "excel hint": "sep=;\n" + CLEAN.replace(",", ";"),
     "other words": CLEAN.replace("path", "Path").replace("gender", "SEX").replace("female", "F"),
     "numbers": CLEAN.replace("34", "34.0").replace("1.5", "0:00:01.5"),
+    "old mac": CLEAN.replace("\n", "\r"),
+    "file name": CLEAN.replace("path", "File name"),
+    "spare delimiters": CLEAN.replace("x\n", "x,,\n"),
+    "two files joined": CLEAN.replace("x\n", "x\n\ufeff" + CLEAN.split()[0] + "\n"),
+    "typed loosely": CLEAN.replace("female", "\uff26."),
+    "pasted": CLEAN.replace("34", "\u200b34\xa0"),
     "quoted": CLEAN.replace("Zoë", '"Zoe\u0308"'),
 }
 
@@ -39,7 +51,7 @@ def test_a_manifest_reads_the_same_however_it_was_saved(tmp_path, form):
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        (b"file,age\na.wav,3", "no `path` column"),
+        (b"name,age\na.wav,3", "no `path` column"),
         (b"path,age\n", "lists no clips"),
         (b"path,age\na.wav,3\nb.wav,1987", "row 3: age '1987' looks like a year of birth"),
         (b"path,gender\na.wav,0", "row 2: gender '0'"),
@@ -51,7 +63,17 @@ def test_a_manifest_reads_the_same_however_it_was_saved(tmp_path, form):
         (b'path,start\na.wav,"1,200"', "row 2: start '1,200' could be thousands"),
         (b"path,start,end\na.wav,5,2", "row 2: the end .* must come after"),
         (b"path,channel\na.wav,left", "row 2: channel 'left'"),
-        (b"path\n\xe9.wav", "not UTF-8"),
+        (b"path\r\na.wav\r\n\xe9.wav", "row 3: it is not UTF-8"),
+        ("path\na.wav".encode("utf-16"), "row 1: it is not UTF-8"),
+        (b"path,age\na.wav,1987.0", "row 2: age '1987.0' looks like a year of birth"),
+        (b"path,age\na.wav,Oct-19", "row 2: age 'Oct-19' is a date"),
+        (b"Title\n\npath,age\na.wav,3\n\n,\nb.wav,old\nc.wav,900", "row 7: age 'old'"),
+        (b'path,note\na.wav,"x\nb.wav,y\nc.wav,z', "row 2: its quotes do not pair"),
+        (b"path,start\na.wav,1\nb.wav,-2", "row 3: start '-2' is not a time"),
+        (b"path,end\na.wav,1e999", "row 2: the end must be a number"),
+        (b"path,channel\na.wav,0\nb.wav,99", "row 3: the channel must be"),
+        (b"path;end\na.wav;0,5\nb.wav;1.200", "row 3: end '1.200' could be thousands"),
+        (b"", "no `path` column"),
     ],
 )
 def test_what_is_wrong_or_ambiguous_is_named(tmp_path, content, message):
@@ -75,6 +97,84 @@ def test_another_name_for_a_column_counts_only_where_the_column_is_missing(tmp_p
     (tmp_path / "m.csv").write_text("path,speaker,Speaker ID,Sex\na.wav,anna,17,F\n")
     (clip,) = read_corpus(tmp_path / "m.csv").where("SEX", "F")
     assert (clip.speaker, clip.gender) == ("anna", "female")
+
+
+def test_a_speaker_with_two_genders_is_named_with_both_rows(tmp_path, caplog):
+    (tmp_path / "m.csv").write_text("path,speaker,sex\na,Kim,f\nb,,m\nc,,f\nd,al,m\ne,kim,m")
+    assert len(read_corpus(tmp_path / "m.csv")) == 5
+    assert "row 6: speaker 'kim' is male here but female in row 2" in caplog.text
+
+
+def test_three_decimals_are_not_thousands_where_the_column_has_other_decimal_commas(tmp_path):
+    (tmp_path / "m.csv").write_text("path;start\na.wav;1,200\nb.wav;0,5\nc.wav;1:02:03,25\nd.wav")
+    starts = [clip.options.start_s for clip in read_corpus(tmp_path / "m.csv")]
+    assert starts == [1.2, 0.5, 3723.25, None]
+
+
+@pytest.mark.parametrize("end", ["1,250.5", "1.250,5", "1\u202f250,5", "20:50.5"])
+def test_a_time_with_its_thousands_marked(tmp_path, end):
+    (tmp_path / "m.csv").write_text(f"path;end\na.wav;{end}", encoding="utf-8")
+    assert read_corpus(tmp_path / "m.csv").clips[0].options.end_s == 1250.5
+
+
+def test_a_rows_own_part_overrides_the_options_and_is_checked_with_them(tmp_path):
+    (tmp_path / "m.csv").write_text("path,start,channel\na.wav,,1\nb.wav,7,")
+    clips = read_corpus(tmp_path / "m.csv", ReadOptions(channel=0, start_s=1, end_s=9))
+    assert [clip.options for clip in clips] == [
+        ReadOptions(channel=1, start_s=1, end_s=9),
+        ReadOptions(channel=0, start_s=7, end_s=9),
+    ]
+    with pytest.raises(CorpusError, match="row 3: the end"):
+        read_corpus(tmp_path / "m.csv", ReadOptions(end_s=5))
+
+
+def test_a_file_is_found_whichever_way_its_accents_are_stored(tmp_path):
+    for name in ("Zoe\u0308.wav", "Ren\xe9.wav"):
+        (tmp_path / name).touch()
+    (tmp_path / "m.csv").write_text("path\nZo\xeb.wav\nRene\u0301.wav", encoding="utf-8")
+    assert [clip.path.exists() for clip in read_corpus(tmp_path / "m.csv")] == [True, True]
+
+
+def test_many_rows_keep_their_numbers_through_selection_slicing_and_pickling(tmp_path):
+    rows = [f"{n}.wav,{n % 80},{n % 3},{n}" for n in range(2, 9002)]
+    (tmp_path / "m.csv").write_text("\n".join(["path,age,part,start", *rows]))
+    corpus = read_corpus(tmp_path / "m.csv")
+    chosen = pickle.loads(pickle.dumps(corpus.where("Part", "1")))
+    assert [(c.row, c.path.name, c.age.low, c.options.start_s) for c in chosen] == [
+        (n, f"{n}.wav", n % 80, n) for n in range(4, 9002, 3)
+    ]
+    assert [clip.row for clip in (*corpus.clips[::4000], corpus.clips[-1])] == [2, 4002, 8002, 9001]
+    assert len(pickle.dumps(corpus.clips[5000])) < 1000
+    assert len(corpus.where("part", "7")) == 0
+    with pytest.raises(UsageError, match="no column 'room'"):
+        corpus.where("room", "1")
+
+
+def test_importing_voxage_and_recognising_a_corpus_load_no_table_library():
+    code = "import sys, voxage; voxage.corpus.is_corpus('m.xlsx'); print(*sys.modules)"
+    loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout
+    assert "voxage.corpus" in loaded.split()
+    assert not {"pyarrow", "python_calamine", "pandas"} & set(loaded.split())
+
+
+cells = st.text('aé7 ,;|\t\n"=+-@', max_size=6).map(str.strip)
+
+
+@given(st.lists(st.tuples(cells, cells), min_size=1, max_size=6), st.sampled_from(",;\t|"))
+def test_any_cells_survive_reading_and_writing_and_none_is_written_as_a_formula(
+    tmp_path_factory, rows, delimiter
+):
+    first, second = (tmp_path_factory.mktemp("m") / "m.csv" for _ in range(2))
+    with first.open("w", newline="", encoding="utf-8") as file:
+        lines = [("a", "path", "b"), *((a, "=x.wav", b) for a, b in rows)]
+        csv.writer(file, delimiter=delimiter).writerows(lines)
+    write_manifest(read_corpus(first), second)
+    clips = read_corpus(second)
+    assert [(clip.cells["a"], clip.cells["b"]) for clip in clips] == rows
+    assert {clip.path.resolve() for clip in clips} == {first.with_name("=x.wav").resolve()}
+    with second.open(newline="", encoding="utf-8") as file:
+        risky = [cell for row in csv.reader(file) for cell in row if cell.startswith(tuple("=+-@"))]
+    assert all(cell == "-" or cell[1:].isdigit() for cell in risky)
 
 
 speaker_lists = st.lists(st.integers(0, 30), min_size=1, max_size=80).map(np.array)

@@ -230,3 +230,28 @@ def test_a_network_fuses_with_a_papers_subsystem_and_still_gives_ages(train_csv,
     (record,) = fused.predict(samples_of(WOMAN), sample_rate=RATE)
     assert record.label == "AF"
     assert record.age_low < record.age < record.age_high
+
+
+@pytest.mark.parametrize("age", ["", "18+"])
+def test_genders_with_no_age_group_are_refused_with_the_reason_before_a_file_is_opened(
+    age, tmp_path, caplog
+):
+    (tmp_path / "t.csv").write_text(f"path,speaker,age,gender\na.wav,a,{age},f\nb.wav,b,{age},m")
+    with pytest.raises(voxage.CorpusError, match="would have to invent one"):
+        voxage.train(tmp_path / "t.csv")
+    assert "a.wav" not in caplog.text
+
+
+def test_a_row_with_one_label_trains_the_head_and_one_with_none_is_counted(
+    train_csv, tmp_path, caplog
+):
+    def trained_with(*extra):
+        return voxage.train(rewrite(train_csv, tmp_path / "t.csv", lambda rows: [*rows, *extra]))
+
+    plain, unlabelled, gender_only = (
+        trained_with(*extra).classifier.arrays["compact.weights"]
+        for extra in ([], [f"{MAN},,,"], [f"{MAN},x,,female"])
+    )
+    assert "1 clips have no label, and are not used" in caplog.text
+    np.testing.assert_array_equal(plain, unlabelled)
+    assert not np.array_equal(plain, gender_only)

@@ -1,13 +1,20 @@
 """A corpus, as the rest of voxage sees it."""
 
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from abc import abstractmethod
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Self, overload
 
+import numpy as np
+
+from voxage.arrays import Bools, Ints
 from voxage.audio import ReadOptions
 from voxage.corpus.table import name_column
 from voxage.errors import UsageError
 from voxage.labels import AgeRange
+
+_BATCH_CLIPS = 2048
 
 
 @dataclass(frozen=True, slots=True)
@@ -21,14 +28,50 @@ class Clip:
     options: ReadOptions = field(default_factory=ReadOptions)  # which part of the file, and how
     row: int = 0  # as a spreadsheet numbers it
     cells: Mapping[str, str] = field(default_factory=dict)  # every column, as it was written
+    place: str | None = None  # where it is listed, if that is not a row of the corpus's source
+
+
+class LazyClips(Sequence[Clip]):
+    """Clips that are made when they are asked for, so that a million take little memory."""
+
+    @abstractmethod
+    def take(self, indices: Ints) -> Self:
+        """Some of the clips, still unmade."""
+
+    @abstractmethod
+    def column(self, name: str) -> list[str | None]:
+        """Each clip's cell, or None if there is no such column."""
+
+    @abstractmethod
+    def _make(self, start: int, stop: int) -> Iterator[Clip]: ...
+
+    def __iter__(self) -> Iterator[Clip]:
+        for start in range(0, len(self), _BATCH_CLIPS):
+            yield from self._make(start, start + _BATCH_CLIPS)
+
+    @overload
+    def __getitem__(self, index: int) -> Clip: ...
+    @overload
+    def __getitem__(self, index: slice) -> tuple[Clip, ...]: ...
+    def __getitem__(self, index: int | slice) -> Clip | tuple[Clip, ...]:
+        chosen = range(len(self))[index]
+        if isinstance(chosen, range):
+            return tuple(self.take(np.array(chosen, np.intp)))
+        return next(self._make(chosen, chosen + 1))
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Sequence) and tuple(self) == tuple(other)
 
 
 @dataclass(frozen=True)
 class Corpus:
-    """Clips, and the file that listed them."""
+    """Clips, and the file or folder that listed them."""
 
     source: Path
-    clips: tuple[Clip, ...]
+    clips: Sequence[Clip]
+    listings: tuple[Path, ...] = ()  # other files that its rows and labels were read from
+    scheme: str | None = None  # the one that its makers defined its classes by
+    dev_split: str | None = None  # the value of `split` that its makers set aside for tuning
 
     def __iter__(self) -> Iterator[Clip]:
         return iter(self.clips)
@@ -36,17 +79,33 @@ class Corpus:
     def __len__(self) -> int:
         return len(self.clips)
 
+    def column(self, column: str) -> list[str | None]:
+        """Each clip's cell in a column."""
+        name = name_column(column)
+        if isinstance(self.clips, LazyClips):
+            cells = self.clips.column(name)
+        else:
+            cells = [clip.cells.get(name) for clip in self]
+        if all(cell is None for cell in cells):
+            raise UsageError(f"{self.source} has no column {column!r}.")
+        return cells
+
     def where(self, column: str, *values: str) -> "Corpus":
         """The clips whose `column` holds one of `values`."""
-        name = name_column(column)
-        if not any(name in clip.cells for clip in self):
-            raise UsageError(f"{self.source} has no column {column!r}.")
-        return Corpus(self.source, tuple(clip for clip in self if clip.cells.get(name) in values))
+        wanted = set(values)
+        return self.subset(np.array([cell in wanted for cell in self.column(column)]))
+
+    def subset(self, keep: Bools) -> "Corpus":
+        """The clips that a mask marks."""
+        indices = np.flatnonzero(keep)
+        if isinstance(self.clips, LazyClips):
+            return replace(self, clips=self.clips.take(indices))
+        return replace(self, clips=tuple(self.clips[i] for i in indices.tolist()))
 
     def files(self) -> list[Path]:
         """Every file that the corpus is made of."""
-        return [self.source, *(clip.path for clip in self)]
+        return [self.source, *self.listings, *(clip.path for clip in self)]
 
     def locate(self, clip: Clip) -> str:
         """Where a clip is listed, for a message."""
-        return f"{self.source}, row {clip.row}"
+        return clip.place or f"{self.source}, row {clip.row}"

@@ -1,105 +1,145 @@
-"""Manifests: tables of `path`, `speaker`, `age` and `gender`."""
+"""From a table of `path`, `speaker`, `age` and `gender` to clips.
+
+Every row is checked at once, by column, and a clip is made only when it is asked for.
+"""
 
 import logging
 import os
-import re
 import unicodedata
 from collections import Counter
-from collections.abc import Iterable
-from dataclasses import replace
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Self
 
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from voxage.arrays import Floats, Ints
 from voxage.audio import ReadOptions
-from voxage.corpus.clips import Clip, Corpus
-from voxage.corpus.table import read_table
+from voxage.corpus.clips import Clip, LazyClips
+from voxage.corpus.formats.cells import Table, distinct, holds, no_path_column
+from voxage.corpus.parts import read_parts, with_part
+from voxage.corpus.speakers import changes_of_gender, describe_change, number_speakers
 from voxage.errors import CorpusError
-from voxage.files import PathLike
-from voxage.labels import is_unknown, parse_labels
+from voxage.labels import AgeRange, is_unknown, parse_labels
 
-CorpusLike = Corpus | PathLike
-
-# Each stands in for a column that the table lacks.
-_OTHER_NAMES = {"sex": "gender", "speaker_id": "speaker", "start_s": "start", "end_s": "end"}
-_SECONDS = re.compile(r"(?:(?:(\d+):)?(\d+):)?(\d+[.,]?\d*(?:e[-+]?\d+)?|[.,]\d+)", re.IGNORECASE)
+Labels = tuple[AgeRange | None, str | None]
 
 log = logging.getLogger(__name__)
 
 
-def is_corpus(given: object) -> bool:
-    """Whether an input to `predict` lists recordings, and is not one or a plain folder of them."""
-    if isinstance(given, str | os.PathLike):
-        return os.fspath(given).lower().endswith((".csv", ".tsv")) and not Path(given).is_dir()
-    return isinstance(given, Corpus)
+@dataclass(frozen=True, eq=False, repr=False)
+class TableClips(LazyClips):
+    """The rows of a table. Each array has one entry a row; `label_codes` index `labels`."""
 
+    table: Table
+    folder: Path
+    paths: pa.ChunkedArray
+    labels: list[Labels]
+    label_codes: Ints
+    parts: Floats
+    options: ReadOptions
 
-def as_corpus(corpus: CorpusLike) -> Corpus:
-    return corpus if isinstance(corpus, Corpus) else read_corpus(corpus)
+    @classmethod
+    def read(cls, table: Table, options: ReadOptions, paths: pa.ChunkedArray | None = None) -> Self:
+        """`paths` lead from the table's folder to the files, if its `path` column does not."""
+        if "path" not in table:
+            raise no_path_column(table.source)
+        if not len(table):
+            raise CorpusError(f"{table.source} lists no clips. Add a row for each.")
+        for index in np.flatnonzero(holds(table["path"], "")):
+            raise table.fault(index, "its path is empty. Name an audio file, or delete the row.")
+        paths = pc.replace_substring(table["path"] if paths is None else paths, "\\", "/")
+        labels, parts = _read_labels(table), read_parts(table, options)
+        return cls(table, table.source.parent, paths, *labels, parts, options)
 
+    def __len__(self) -> int:
+        return len(self.table)
 
-def read_corpus(path: PathLike, options: ReadOptions | None = None) -> Corpus:
-    """Read a manifest. Only its `path` column is required.
+    def __repr__(self) -> str:
+        return f"<{len(self)} clips>"
 
-    `options` says how to read every file; a row's `start`, `end` and `channel` override it.
-    """
-    path, options, clips = Path(path), options or ReadOptions(), []
-    for row, cells in read_table(path, key_column="path"):
-        try:
-            stand_ins = {
-                name: cells[other] for other, name in _OTHER_NAMES.items() if other in cells
-            }
-            clips.append(_read_clip(path.parent, row, stand_ins | cells, options))
-        except ValueError as error:
-            raise CorpusError(f"{path}, row {row}: {error}") from None
-    if not clips:
-        raise CorpusError(f"{path} lists no clips. Add a row for each under its header.")
-    _report_other_genders(path, clips)
-    return Corpus(path, tuple(clips))
-
-
-def _read_clip(folder: Path, row: int, cells: dict[str, str], options: ReadOptions) -> Clip:
-    if not cells["path"]:
-        raise ValueError("its path is empty. Name an audio file, or delete the row.")
-    part = {
-        "start_s": _read_seconds("start", cells.get("start", "")),
-        "end_s": _read_seconds("end", cells.get("end", "")),
-        "channel": _read_channel(cells.get("channel", "")),
-    }
-    given = {name: value for name, value in part.items() if value is not None}
-    age, gender = parse_labels(cells.get("age", ""), cells.get("gender", ""))
-    return Clip(
-        path=folder / cells["path"].replace("\\", "/"),
-        speaker=unicodedata.normalize("NFC", cells.get("speaker", "")) or None,
-        age=age,
-        gender=gender,
-        options=replace(options, **given) if given else options,  # type: ignore[arg-type]
-        row=row,
-        cells=cells,
-    )
-
-
-def _read_seconds(column: str, text: str) -> float | None:
-    if is_unknown(text):
-        return None
-    if re.fullmatch(r"[1-9]\d{0,2},\d{3}", text):
-        raise ValueError(
-            f"{column} {text!r} could be thousands or decimals. Write it with a point."
+    def take(self, indices: Ints) -> Self:
+        table = self.table
+        return replace(
+            self,
+            table=Table(table.source, table.cells.take(indices), table.numbers[indices]),
+            paths=self.paths.take(indices),
+            label_codes=self.label_codes[indices],
+            parts=self.parts[indices],
         )
-    if not (match := _SECONDS.fullmatch(text)):
-        raise ValueError(f"{column} {text!r} is not a time in seconds (12.5) or h:mm:ss (0:01:30).")
-    hours, minutes, seconds = (float((part or "0").replace(",", ".")) for part in match.groups())
-    return 3600 * hours + 60 * minutes + seconds
+
+    def column(self, name: str) -> list[str | None]:
+        return list(self.table[name].to_pylist()) if name in self.table else [None] * len(self)
+
+    def speakers(self) -> Ints:
+        """A number for each row's speaker, or -1."""
+        names, codes = distinct(self.table["speaker"])
+        numbers = number_speakers([unicodedata.normalize("NFC", name) for name in names])
+        return np.where([bool(name) for name in names], numbers, -1)[codes]
+
+    def changes_of_gender(self) -> Ints:
+        genders = np.array([gender or "" for _, gender in self.labels])[self.label_codes]
+        return changes_of_gender(self.speakers(), genders)
+
+    def warn_of_two_genders(self) -> None:
+        """Only a warning, since predicting needs no labels."""
+        for first, other in self.changes_of_gender()[:1].tolist():
+            cause = describe_change(self[first], self[other])
+            log.warning("%s", self.table.fault(other, cause))
+
+    def _make(self, start: int, stop: int) -> Iterator[Clip]:
+        rows = zip(
+            self.table.cells[start:stop].to_pylist(),
+            self.paths[start:stop].to_pylist(),
+            self.label_codes[start:stop].tolist(),
+            self.parts[start:stop].tolist(),
+            self.table.numbers[start:stop].tolist(),
+            strict=True,
+        )
+        for cells, path, code, part, number in rows:
+            age, gender = self.labels[code]
+            yield Clip(
+                self.folder / (path if path.isascii() else _as_stored(self.folder, path)),
+                unicodedata.normalize("NFC", cells.get("speaker", "")) or None,
+                age,
+                gender,
+                with_part(self.options, *part),
+                number,
+                cells,
+            )
 
 
-def _read_channel(text: str) -> int | None:
-    if is_unknown(text):
-        return None
-    if not (match := re.fullmatch(r"(\d+)(?:[.,]0*)?", text)):
-        raise ValueError(f"channel {text!r} is not a whole number. The first channel is 0.")
-    return int(match[1])
+def _as_stored(folder: Path, path: str) -> str:
+    """An accent is one character on most systems and two on a Mac, and files travel."""
+    spellings = (path, unicodedata.normalize("NFC", path), unicodedata.normalize("NFD", path))
+    return next((each for each in spellings if os.path.lexists(folder / each)), path)
 
 
-def _report_other_genders(path: Path, clips: Iterable[Clip]) -> None:
-    written = (clip.cells.get("gender", "") for clip in clips if clip.gender is None)
-    if others := Counter(text for text in written if not is_unknown(text)):
-        counts = ", ".join(f"{text!r} ({n})" for text, n in others.most_common(5))
-        log.warning("%s: these genders are outside the classes, and not used: %s.", path, counts)
+def _read_labels(table: Table) -> tuple[list[Labels], Ints]:
+    """Each distinct pair of age and gender, parsed once, and each row's index among them."""
+    (ages, age_codes), (genders, gender_codes) = distinct(table["age"]), distinct(table["gender"])
+    _, firsts, codes, counts = np.unique(
+        age_codes * len(genders) + gender_codes,
+        return_index=True,
+        return_inverse=True,
+        return_counts=True,
+    )
+    labels: list[Labels] = [(None, None)] * len(firsts)
+    others: Counter[str] = Counter()
+    for code in firsts.argsort().tolist():
+        age, gender = ages[age_codes[firsts[code]]], genders[gender_codes[firsts[code]]]
+        try:
+            labels[code] = parse_labels(age, gender)
+        except ValueError as error:
+            raise table.fault(firsts[code], error) from None
+        if labels[code][1] is None and not is_unknown(gender):
+            others[gender] += int(counts[code])
+    if others:
+        listed = ", ".join(f"{text!r} ({n})" for text, n in others.most_common(5))
+        more = f" and {len(others) - 5} more" if len(others) > 5 else ""
+        message = "%s: these genders are outside the classes, and not used: %s%s."
+        log.warning(message, table.source, listed, more)
+    return labels, codes

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 import numpy as np
+from numpy.typing import NDArray
 
 from voxage.arrays import Bools, Floats, Ints
 from voxage.corpus.clips import Clip, Corpus
@@ -13,20 +14,37 @@ _MOST_NAMED = 20
 
 def check_speakers(corpus: Corpus) -> None:
     """Refuse a corpus in which a clip has no speaker, or a speaker has two genders."""
-    first_clips: dict[str, Clip] = {}
+    names, genders = [], []
     for clip in corpus:
         if clip.speaker is None:
             raise CorpusError(
-                f"{corpus.locate(clip)}: it has no `speaker`, which training needs to keep "
+                f"{corpus.locate(clip)}: it has no `speaker`, which is needed to keep "
                 f"speakers apart. If a clip is its speaker's only one, any unique name will do."
             )
-        if clip.gender in ("female", "male"):
-            first = first_clips.setdefault(clip.speaker, clip)
-            if first.gender != clip.gender:
-                raise CorpusError(
-                    f"{corpus.locate(clip)}: speaker {clip.speaker!r} is {clip.gender} here but "
-                    f"{first.gender} in row {first.row}. Correct one, or rename a speaker."
-                )
+        names.append(clip.speaker)
+        genders.append(clip.gender or "")
+    for pair in changes_of_gender(number_speakers(names), np.array(genders)).tolist():
+        first, other = (corpus.clips[index] for index in pair)
+        raise CorpusError(f"{corpus.locate(other)}: {describe_change(first, other)}")
+
+
+def changes_of_gender(speakers: Ints, genders: NDArray[np.str_]) -> Ints:
+    """Pairs of rows: a speaker's first as female or male, and a later one as the other.
+
+    A speaker of -1 is unknown.
+    """
+    rows = np.flatnonzero((speakers >= 0) & ((genders == "female") | (genders == "male")))
+    _, firsts, inverse = np.unique(speakers[rows], return_index=True, return_inverse=True)
+    pairs = np.column_stack([rows[firsts[inverse]], rows])
+    changes: Ints = pairs[genders[pairs[:, 0]] != genders[rows]]
+    return changes
+
+
+def describe_change(first: Clip, other: Clip) -> str:
+    return (
+        f"speaker {other.speaker!r} is {other.gender} here but {first.gender} in row {first.row}. "
+        f"Correct one, or rename a speaker."
+    )
 
 
 def check_apart(training: Corpus, other: Corpus) -> None:
@@ -43,7 +61,9 @@ def check_apart(training: Corpus, other: Corpus) -> None:
 
 def number_speakers(names: Sequence[str]) -> Ints:
     """A number for each name, in alphabetical order. Letter case does not make a new speaker."""
-    return np.unique([name.casefold() for name in names], return_inverse=True)[1]
+    folded = [name.casefold() for name in names]
+    numbers = {name: number for number, name in enumerate(sorted(set(folded)))}
+    return np.array([numbers[name] for name in folded], np.intp)
 
 
 def balanced_weights(labels: Ints, speakers: Ints) -> Floats:

@@ -2,7 +2,7 @@
 
 import dataclasses
 import logging
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 import numpy as np
 from msgspec.structs import replace
@@ -11,6 +11,7 @@ from voxage.arrays import Floats, nest, unnest
 from voxage.cache import Cache
 from voxage.corpus import Corpus
 from voxage.corpus.speakers import check_apart, check_speakers
+from voxage.corpus.splits import official_split
 from voxage.errors import CorpusError, UsageError
 from voxage.features.extraction import Extractor
 from voxage.labels import CLASSES, SCHEMES, Scheme
@@ -24,7 +25,7 @@ from voxage.model.splitting import check_no_shared_audio, hold_out_speakers
 from voxage.model.trainer import Trainer, classes_in, label_clips, make_examples, speakers_of
 from voxage.version import __version__
 
-_FEW_SPEAKERS = 5
+FEW_SPEAKERS = 5
 
 log = logging.getLogger(__name__)
 
@@ -33,7 +34,12 @@ def fit_classifier(
     corpus: Corpus, dev: Corpus | None, recipe: Recipe, graphs: dict[str, bytes], store: Cache
 ) -> Classifier:
     """Train the subsystems on `corpus`, then calibrate and fuse them on other speakers."""
-    trainer, tuning = prepare(corpus, dev, recipe, recipe.extractor(graphs), store)
+    return tune(*prepare(corpus, dev, recipe, recipe.extractor(graphs), store), graphs)
+
+
+def tune(trainer: Trainer, tuning: Sequence[HeardClip], graphs: dict[str, bytes]) -> Classifier:
+    """The model that a trainer gives, once it is calibrated and fused on `tuning`."""
+    recipe = trainer.recipe
     subsystems = recipe.subsystems.chosen()
     trials = trainer.trials(subsystems, tuning)
     fusion = Fusion.fit(trials, recipe.fusion.method)
@@ -67,8 +73,8 @@ def prepare(
     corpus: Corpus, dev: Corpus | None, recipe: Recipe, extractor: Extractor, store: Cache
 ) -> tuple[Trainer, list[HeardClip]]:
     """A trainer, and clips of other speakers to tune on: `dev`'s, or held out."""
-    scheme = SCHEMES[recipe.scheme]
-    check_speakers(corpus)
+    corpus, dev = official_split(corpus, dev)
+    corpus = usable_part(corpus, recipe)
     if dev is not None:
         check_speakers(dev)
         check_apart(corpus, dev)
@@ -84,17 +90,54 @@ def prepare(
     else:
         tuning = hear_corpus(dev, extractor, store)
         check_no_shared_audio(training, dev, tuning)
-    _check_classes(corpus, training, scheme)
-    classes, tuned = classes_in(training, scheme), classes_in(tuning, scheme)
-    untuned = [label for label in classes if label not in tuned]
-    if len(classes) - len(untuned) < 2:
-        raise CorpusError(
-            f"{(dev or corpus).source} has too few speakers to tune on: at least two classes need "
-            f"one speaker to train on and another to tune on."
-        )
-    if untuned:
+    report_classes(corpus, training, SCHEMES[recipe.scheme])
+    classes = tunable_classes(dev or corpus, training, tuning, SCHEMES[recipe.scheme])
+    tuned = classes_in(tuning, SCHEMES[recipe.scheme])
+    if untuned := [label for label in classes if label not in tuned]:
         log.warning("No tuning speaker is in %s, so it is not calibrated.", ", ".join(untuned))
     return Trainer(recipe, extractor, training, store, classes), tuning
+
+
+def usable_part(corpus: Corpus, recipe: Recipe) -> Corpus:
+    """The clips that a recipe can learn from. Labels that cannot train it are refused unheard."""
+    scheme, labels = SCHEMES[recipe.scheme], [(clip.age, clip.gender) for clip in corpus]
+    is_used = np.array([any(each) or "mfcc" in recipe.features for each in labels], bool)
+    check_speakers(usable := corpus.subset(is_used))
+    check_trainable(corpus, {scheme.stratum(*each) for each in set(labels)}, scheme)
+    if n_unused := int((~is_used).sum()):
+        log.warning("%s: %d clips have no label, and are not used.", corpus.source, n_unused)
+    return usable
+
+
+def check_trainable(corpus: Corpus, strata: Collection[str], scheme: Scheme) -> None:
+    """Refuse labels that settle fewer than two classes."""
+    n_classes = sum(label in strata for label in CLASSES)
+    if n_classes < 2 and ("female" in strata or "male" in strata):
+        raise CorpusError(
+            f"{corpus.source} gives genders, but ages that settle {n_classes} of the classes. "
+            f"Every answer names an age group, and a model only predicts those that it was "
+            f"trained on, so it would have to invent one. Give ages inside one group "
+            f"({scheme.describe()}) for some speakers; the rest still teach the `default` recipe "
+            f"gender. `voxage evaluate` scores gender on these labels as they are."
+        )
+    if n_classes < 2:
+        raise CorpusError(
+            f"{corpus.source} has speech in {n_classes} of the classes, and training needs "
+            f"two. A clip needs an `age` inside one group ({scheme.describe()}) and a `gender`."
+        )
+
+
+def tunable_classes(
+    source: Corpus, training: Sequence[HeardClip], tuning: Sequence[HeardClip], scheme: Scheme
+) -> tuple[str, ...]:
+    """The classes of the training clips, of which two must also have a tuning speaker."""
+    classes = classes_in(training, scheme)
+    if len(set(classes) & set(classes_in(tuning, scheme))) < 2:
+        raise CorpusError(
+            f"{source.source} has too few speakers to tune on: at least two classes need "
+            f"one speaker to train on and another to tune on."
+        )
+    return classes
 
 
 def score_clips(trainer: Trainer, clips: Sequence[HeardClip], log_evidence: Floats) -> Scores:
@@ -128,17 +171,14 @@ def enroll_speech(classifier: Classifier, corpus: Corpus, store: Cache) -> Class
     return Classifier(description, classifier.arrays | nest("sparse", after), classifier.graphs)
 
 
-def _check_classes(corpus: Corpus, clips: list[HeardClip], scheme: Scheme) -> None:
+def report_classes(corpus: Corpus, clips: list[HeardClip], scheme: Scheme) -> None:
+    """Warn of the classes that have few speakers or none, now that their speech is known."""
     speakers = _count_speakers(clips, scheme)
-    if len(speakers) < 2:
-        raise CorpusError(
-            f"{corpus.source} has speech in {len(speakers)} of the classes, and training needs "
-            f"two. A clip needs an `age` inside one group ({scheme.describe()}) and a `gender`."
-        )
+    check_trainable(corpus, speakers, scheme)
     _report_unsettled(corpus, clips, scheme, CLASSES, "train only what needs no class")
     if missing := [label for label in CLASSES if label not in speakers]:
         log.warning("No speaker is in %s, which the model will never predict.", ", ".join(missing))
-    if few := [f"{label} ({n})" for label, n in speakers.items() if n < _FEW_SPEAKERS]:
+    if few := [f"{label} ({n})" for label, n in speakers.items() if n < FEW_SPEAKERS]:
         log.warning("Few training speakers make these classes unreliable: %s.", ", ".join(few))
 
 

@@ -1,8 +1,6 @@
 """The features of every clip of a corpus, through the cache."""
 
-import hashlib
 import logging
-import secrets
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache, partial
@@ -15,6 +13,7 @@ from voxage.arrays import NamedArrays, unnest
 from voxage.audio import Recording
 from voxage.cache import Cache, digest
 from voxage.corpus import Clip, Corpus
+from voxage.corpus.twins import file_digest
 from voxage.errors import AudioError
 from voxage.features.extraction import Extractor, FeatureName
 from voxage.features.listening import listen, sole_voice
@@ -42,7 +41,7 @@ class HeardClip:
 def hear_corpus(corpus: Corpus, extractor: Extractor, store: Cache) -> list[HeardClip]:
     """Every clip, in order. Those that cannot be read are logged as errors."""
     keys = {name: extractor.key(name) for name in sorted(extractor.names)}
-    hear = partial(_hear_clip, extractor, keys, store, cache(_file_digest))
+    hear = partial(_hear_clip, extractor, keys, store, cache(file_digest))
     heard = []
     for each in track(map_over_cores(hear, corpus), f"Features, {corpus.source.name}", len(corpus)):
         if each.error:
@@ -57,10 +56,10 @@ def _hear_clip(
     extractor: Extractor,
     keys: dict[FeatureName, str],
     store: Cache,
-    file_digest: Callable[[Path], str],
+    content_of: Callable[[Path], str],
     clip: Clip,
 ) -> HeardClip:
-    content = file_digest(clip.path)
+    content = content_of(clip.path)
     # The extension is in the key because it can decide how a headerless file is read.
     audio = digest(content, clip.path.suffix, clip.options)
     # Each feature has its own entry, so that a recipe with other subsystems still finds it.
@@ -91,14 +90,3 @@ def _extract(clip: Clip, extractor: Extractor) -> dict[FeatureName, NamedArrays]
         name: shared | {f"{i}.{name}": window[name] for i, window in enumerate(windows)}
         for name in extractor.names
     }
-
-
-def _file_digest(path: Path) -> str:
-    """A key for a file's content. What is not a readable file gets one that matches nothing."""
-    try:
-        if path.is_file():
-            with path.open("rb") as file:
-                return hashlib.file_digest(file, "sha256").hexdigest()
-    except OSError:
-        pass  # the decoder will name the cause
-    return secrets.token_hex()

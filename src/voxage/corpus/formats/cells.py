@@ -1,0 +1,157 @@
+"""A table whose cells are all text, whatever it was read from."""
+
+import datetime
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import chain, islice, zip_longest
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from voxage.arrays import Bools, Ints
+from voxage.corpus.table import BLANKS, FORMULA_STARTS, OTHER_NAMES, PATH_NAMES, name_column
+from voxage.errors import CorpusError
+
+HEADER_SEARCH_ROWS = 200
+_BATCH_ROWS = 4096
+# The apostrophe that keeps a spreadsheet from running a cell is not part of it.
+_MARKED_AS_TEXT = "^'([" + "".join(f"\\{start}" for start in FORMULA_STARTS) + "])"
+
+
+@dataclass(frozen=True)
+class Table:
+    """Columns of stripped text by their standard names, and the number of each row."""
+
+    source: Path
+    cells: pa.Table
+    numbers: Ints
+
+    @classmethod
+    def of_columns(
+        cls,
+        source: Path,
+        columns: Iterable[tuple[str, pa.Array | pa.ChunkedArray]],
+        numbers: Ints,
+    ) -> "Table":
+        """From headings and columns of text. Empty rows and repeats of the header are dropped."""
+        named: dict[str, pa.ChunkedArray] = {}
+        is_empty, is_header = np.ones((2, len(numbers)), bool)
+        for heading, column in columns:
+            text = pc.utf8_trim(column.fill_null(""), BLANKS)
+            # A column with no name is a data frame's index, which numbers empty rows too.
+            is_empty &= holds(text, "") if heading else matches(text, r"^\d*$")
+            is_header &= holds(text, heading.strip(BLANKS))
+            if (name := name_column(heading)) in named:
+                raise CorpusError(f"{source} has more than one `{name}` column. Keep one.")
+            if name:
+                named[name] = _unmarked(text)
+        for name, others in OTHER_NAMES.items():
+            if stand_in := next((each for each in (name, *others) if each in named), None):
+                named[name] = named[stand_in]
+        if "speaker" in named:
+            named["speaker"] = _without_decimals(named["speaker"])
+        table = cls(source, pa.table(named), numbers)
+        return table.subset(~(is_empty | is_header)) if named else table
+
+    @classmethod
+    def of_rows(cls, source: Path, rows: Iterator[Sequence[str]]) -> "Table":
+        """From the rows of a sheet, in which a title may come before the header."""
+        opening = list(islice(rows, HEADER_SEARCH_ROWS))
+        if (found := find_header(opening)) is None:
+            raise no_path_column(source)
+        header, n_above = opening[found[1]], found[1] + 1
+        rows, n_rows = chain(opening[n_above:], rows), n_above
+        chunks: list[list[pa.Array]] = [[] for _ in header]
+        while batch := list(islice(rows, _BATCH_ROWS)):
+            if max(map(len, batch)) > len(header):
+                _check_widths(source, batch, n_rows + 1, len(header))
+            for chunk, cells in zip(chunks, zip_longest(header, *batch), strict=False):
+                chunk.append(pa.array(cells[1:], pa.string()))
+            n_rows += len(batch)
+        columns = (pa.chunked_array(each, pa.string()) for each in chunks)
+        numbers = np.arange(n_above, n_rows) + 1
+        return cls.of_columns(source, zip(header, columns, strict=True), numbers)
+
+    def __len__(self) -> int:
+        return len(self.numbers)
+
+    def __contains__(self, name: str) -> bool:
+        return name in self.cells.column_names
+
+    def __getitem__(self, name: str) -> pa.ChunkedArray:
+        """A column, which is empty if the table lacks it."""
+        return self.cells[name] if name in self else pa.chunked_array([pa.repeat("", len(self))])
+
+    def subset(self, keep: Bools) -> "Table":
+        if keep.all():
+            return self
+        return Table(self.source, self.cells.filter(keep), self.numbers[keep])
+
+    def fault(self, index: int | np.integer, cause: object) -> CorpusError:
+        return CorpusError(f"{self.source}, row {self.numbers[index]}: {cause}")
+
+
+def holds(column: pa.ChunkedArray, text: str) -> Bools:
+    return np.asarray(pc.equal(column, text), bool)
+
+
+def matches(column: pa.ChunkedArray, pattern: str) -> Bools:
+    return np.asarray(pc.match_substring_regex(column, pattern), bool)
+
+
+def distinct(column: pa.ChunkedArray) -> tuple[list[str], Ints]:
+    """A column's values in the order that they first appear, and each row's index among them."""
+    values = pc.unique(column)
+    return values.to_pylist(), np.asarray(pc.index_in(column, values), np.intp)
+
+
+def find_header(rows: Sequence[Sequence[str]]) -> tuple[int, int] | None:
+    """The rank of the best name for `path` that a row holds, and the index of the first to."""
+    found = [
+        (PATH_NAMES.index(name), index)
+        for index, row in enumerate(rows)
+        for name in map(name_column, row)
+        if name in PATH_NAMES
+    ]
+    return min(found, default=None)
+
+
+def no_path_column(source: Path) -> CorpusError:
+    return CorpusError(
+        f"{source} has no `path` column. A manifest is a table whose header names its columns, "
+        f"such as: path,speaker,age,gender"
+    )
+
+
+def as_text(value: object) -> str:
+    """A typed cell as a person would write it. A duration is in seconds."""
+    if isinstance(value, str):
+        return value
+    if isinstance(value, datetime.timedelta):
+        value = value.total_seconds()
+    if isinstance(value, float):
+        return "" if value != value else str(int(value) if value.is_integer() else value)
+    return "" if value is None else str(value)
+
+
+def _unmarked(text: pa.ChunkedArray) -> pa.ChunkedArray:
+    is_marked = pc.any(pc.starts_with(text, "'")).as_py()
+    return pc.replace_substring_regex(text, _MARKED_AS_TEXT, r"\1") if is_marked else text
+
+
+def _without_decimals(names: pa.ChunkedArray) -> pa.ChunkedArray:
+    """One gap in a column of numbers makes pandas write speaker 17 as 17.0."""
+    if matches(names, r"^(\d+[.,]0)?$").all():
+        return pc.utf8_slice_codeunits(names, 0, -2)
+    return names
+
+
+def _check_widths(source: Path, rows: list[Sequence[str]], first_number: int, width: int) -> None:
+    for number, cells in enumerate(rows, first_number):
+        if "".join(cells[width:]).strip():
+            raise CorpusError(
+                f"{source}, row {number}: it has {len(cells)} cells but the header has {width}. "
+                f"Put quotes around any cell that holds the character that parts them."
+            )

@@ -1,0 +1,107 @@
+"""Tables whose cells have types: Parquet, data frames and JSON Lines."""
+
+import json
+from collections.abc import Iterable
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from voxage.corpus.formats.cells import Table, as_text
+from voxage.corpus.formats.text import open_text
+from voxage.corpus.table import PATH_NAMES, name_column
+from voxage.errors import CorpusError
+
+FRAME = Path("<data frame>")  # its parent is the working folder, which paths then start from
+_BATCH_LINES = 4096
+
+
+def read_parquet(path: Path) -> Table:
+    try:
+        # An open file, because Arrow would take a name for an address to fetch.
+        with path.open("rb") as file:
+            parquet = pq.ParquetFile(file)
+            _refuse_embedded_audio(path, parquet.schema_arrow)
+            table = parquet.read()
+    except (OSError, pa.ArrowException) as error:
+        cause = getattr(error, "strerror", None) or str(error).rstrip(".")
+        raise CorpusError(f"{path} cannot be read as Parquet: {cause}.") from None
+    return _of_arrow(path, table)
+
+
+def read_frame(frame: Any) -> Table:
+    """A pandas frame, or any other that Arrow can take, such as Polars'."""
+    if not hasattr(frame, "iloc"):
+        table = pa.table(frame)
+        _refuse_embedded_audio(FRAME, table.schema)
+        return _of_arrow(FRAME, table)
+    if named := [name for name in frame.index.names if name and name not in frame.columns]:
+        frame = frame.reset_index(named)
+    # Arrow refuses the mixed columns that pandas allows, such as 34 beside "30-39".
+    columns = (
+        _texts(column.where(column.notna(), None)) if column.dtype == object else pa.array(column)
+        for _, column in frame.items()
+    )
+    return _of_arrow(FRAME, pa.table(list(columns), names=list(map(str, frame.columns))))
+
+
+def read_json_lines(path: Path) -> Table:
+    lines = ((n, line) for n, line in enumerate(open_text(path), 1) if not line.isspace())
+    batches, numbers = [pa.table({})], list[int]()
+    while batch := list(islice(lines, _BATCH_LINES)):
+        rows = [_decode_line(path, *each) for each in batch]
+        keys = dict.fromkeys(key for row in rows for key in row)
+        batches.append(pa.table({key: _texts(row.get(key) for row in rows) for key in keys}))
+        numbers += (number for number, _ in batch)
+    table = pa.concat_tables(batches, promote_options="default")
+    columns = zip(table.column_names, table.columns, strict=True)
+    return Table.of_columns(path, columns, np.array(numbers))
+
+
+def _decode_line(path: Path, number: int, line: str) -> dict[str, object]:
+    try:
+        row = json.loads(line)
+    except (ValueError, RecursionError):
+        row = None
+    if not (row and isinstance(row, dict)):
+        raise CorpusError(
+            f"{path}, row {number}: it is not one JSON object with its keys. Each line should "
+            f'look like {{"path": "a.wav", "age": 34}}.'
+        )
+    return row
+
+
+def _of_arrow(source: Path, table: pa.Table) -> Table:
+    columns = zip(table.column_names, map(_text_column, table.columns), strict=True)
+    return Table.of_columns(source, columns, np.arange(table.num_rows) + 1)
+
+
+def _text_column(column: pa.ChunkedArray) -> pa.ChunkedArray:
+    return pa.chunked_array(map(_text_chunk, column.chunks), pa.string())
+
+
+def _text_chunk(chunk: pa.Array) -> pa.Array:
+    if pa.types.is_dictionary(chunk.type):
+        return _text_chunk(chunk.dictionary).take(chunk.indices)
+    is_text = chunk.type in (pa.string(), pa.large_string(), pa.string_view())
+    if is_text or pa.types.is_integer(chunk.type):
+        return chunk.cast(pa.string())
+    return _texts(chunk.to_pylist())
+
+
+def _texts(values: Iterable[object]) -> pa.Array:
+    return pa.array(list(map(as_text, values)), pa.string())
+
+
+def _refuse_embedded_audio(source: Path, schema: pa.Schema) -> None:
+    has_paths = any(name_column(name) in PATH_NAMES for name in schema.names)
+    for column in schema:
+        is_audio = pa.types.is_struct(column.type) and "bytes" in column.type.names
+        if is_audio or (column.type in (pa.binary(), pa.large_binary()) and not has_paths):
+            raise CorpusError(
+                f"{source} holds the sound itself, in its `{column.name}` column. Only `predict` "
+                f"reads that. Write the clips out as files, and list them in a manifest."
+            )

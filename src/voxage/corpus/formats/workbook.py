@@ -1,0 +1,58 @@
+"""Spreadsheets: xlsx, xls and ods."""
+
+import io
+from pathlib import Path
+
+from python_calamine import (
+    CalamineError,
+    CalamineWorkbook,
+    CellError,
+    SheetTypeEnum,
+    SheetVisibleEnum,
+)
+
+from voxage.corpus.formats.cells import (
+    HEADER_SEARCH_ROWS,
+    Table,
+    as_text,
+    find_header,
+    no_path_column,
+)
+from voxage.corpus.formats.text import read_bytes
+from voxage.errors import CorpusError
+
+
+def read_workbook(path: Path) -> Table:
+    """The one visible sheet that has a `path` column."""
+    knows_merges = path.suffix.lower() != ".ods"
+    try:
+        book = CalamineWorkbook.from_filelike(io.BytesIO(read_bytes(path)))
+        sheets = {
+            each.name: _rows_of(book, each.name, knows_merges)
+            for each in book.sheets_metadata
+            if each.typ == SheetTypeEnum.WorkSheet and each.visible == SheetVisibleEnum.Visible
+        }
+    except CalamineError as error:
+        raise CorpusError(f"{path} is not a workbook that can be opened ({error}).") from None
+    names = [name for name, rows in sheets.items() if find_header(rows[:HEADER_SEARCH_ROWS])]
+    if not names:
+        raise no_path_column(path)
+    if len(names) > 1:
+        raise CorpusError(
+            f"{path} has a `path` column on more than one sheet: {', '.join(map(repr, names))}. "
+            f"Hide all but one, or save each as a file of its own."
+        )
+    return Table.of_rows(path, iter(sheets[names[0]]))
+
+
+def _rows_of(book: CalamineWorkbook, name: str, knows_merges: bool) -> list[list[str]]:
+    """Cells that are merged down a column, as a speaker's often are, each get the value."""
+    sheet = book.get_sheet_by_name(name, load_merged_cells=knows_merges)
+    rows = [
+        [cell.value if isinstance(cell, CellError) else as_text(cell) for cell in row]
+        for row in sheet.to_python(skip_empty_area=False, preserve_errors=True)
+    ]
+    for (top, left), (bottom, _) in sheet.merged_cell_ranges if knows_merges else ():
+        for row in rows[top + 1 : bottom + 1]:
+            row[left : left + 1] = rows[top][left : left + 1]
+    return rows

@@ -1,0 +1,76 @@
+"""aGender (Burkhardt et al. 2010), as the 2010 Paralinguistic Challenge gave it out.
+
+Each line of its two lists is a path, two more fields, an age, and `m`, `f` or `x` for a child.
+"""
+
+import logging
+import os
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path, PurePosixPath
+
+from voxage.audio import ReadOptions
+from voxage.corpus.clips import Clip, Corpus
+from voxage.corpus.formats.text import open_text
+from voxage.corpus.recognition import AGENDER_LISTS
+from voxage.errors import CorpusError
+from voxage.labels import CLASSES, SCHEMES, parse_age
+
+_SCHEME = SCHEMES["agender"]
+_GENDERS = {"m": "male", "f": "female", "x": "child"}
+_EXAMPLE = "wav_traindevel/SPEAKER/SESSION/FILE.raw, two fields, an age, and m, f or x"
+
+log = logging.getLogger(__name__)
+
+
+def read(path: Path, options: ReadOptions) -> Corpus:
+    """One of the lists or, from the folder, both."""
+    if path.is_dir():
+        lists = {split: path / name for split, name in AGENDER_LISTS.items()}
+    else:
+        lists = {split: path for split, name in AGENDER_LISTS.items() if name == path.name}
+    if options.encoding is None:
+        options = replace(options, encoding="s16le", sample_rate=options.sample_rate or 8000)
+    clips = tuple(clip for item in lists.items() for clip in _read_list(*item, options))
+    if not clips:
+        raise CorpusError(f"{path} lists no clips.")
+    if n_overruled := sum(clip.age is None and clip.gender == "child" for clip in clips):
+        message = "%s: %d clips are marked as a child's, but have no child's age. It is not used."
+        log.warning(message, path, n_overruled)
+    dev_split = "devel" if len(lists) > 1 else None
+    return Corpus(path, clips, tuple(lists.values()), _SCHEME.name, dev_split)
+
+
+def _read_list(split: str, listing: Path, options: ReadOptions) -> Iterator[Clip]:
+    for row, line in enumerate(open_text(listing), 1):
+        try:
+            if fields := line.split():
+                yield _read_clip(listing, row, split, fields, options)
+        except ValueError as error:
+            raise CorpusError(f"{listing}, row {row}: {error}") from None
+
+
+def _read_clip(
+    listing: Path, row: int, split: str, fields: list[str], options: ReadOptions
+) -> Clip:
+    name = PurePosixPath(fields[0].replace("\\", "/"))
+    if len(fields) < 5 or len(name.parts) < 3 or fields[4].lower() not in _GENDERS:
+        raise ValueError(f"it is not a line of aGender's, which has {_EXAMPLE}.")
+    age, gender = parse_age(fields[3]), _GENDERS[fields[4].lower()]
+    if gender == "child" and _SCHEME.age_group(age, gender) != "child":
+        age = None
+    label, (speaker, session) = _SCHEME.label(age, gender), name.parts[-3:-1]
+    cells = {
+        "id": name.stem,
+        "path": fields[0],
+        "speaker": speaker,
+        "age": fields[3] if age else "",
+        "gender": gender,
+        "class": str(CLASSES.index(label) + 1) if label else "",
+        "session": session,
+        "split": split,
+    }
+    path = listing.parent / name
+    if not os.path.lexists(path) and os.path.lexists(converted := path.with_suffix(".wav")):
+        path = converted
+    return Clip(path, speaker, age, gender, options, row, cells, f"{listing}, row {row}")

@@ -1,0 +1,112 @@
+"""Folders named by class, such as `adult_female/anna/1.wav` or `male/60-69/1.wav`."""
+
+import logging
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+from voxage.audio import MEDIA_SUFFIXES, ReadOptions
+from voxage.corpus.clips import Clip, Corpus
+from voxage.corpus.walking import walk_files
+from voxage.errors import CorpusError
+from voxage.labels import (
+    AGE_GROUP_OF,
+    CLASSES,
+    GENDER_OF,
+    Scheme,
+    parse_age,
+    parse_gender,
+    parse_labels,
+)
+
+_GROUPS = {
+    **dict.fromkeys(["child", "children", "kid", "kids"], "child"),
+    **dict.fromkeys(["youth", "youths", "young"], "youth"),
+    **dict.fromkeys(["adult", "adults"], "adult"),
+    **dict.fromkeys(["senior", "seniors", "elderly"], "senior"),
+}
+_PLURALS = {
+    "women": "female",
+    "females": "female",
+    "men": "male",
+    "males": "male",
+    "girls": "girl",
+    "boys": "boy",
+}
+_WORDS = re.compile(r"\d+\s*(?:-|to)\s*\d+|\d+\+?|[^\s_,-]+")
+
+log = logging.getLogger(__name__)
+
+
+def read(folder: Path, options: ReadOptions, scheme: Scheme) -> Corpus:
+    """The folder below the labels is the speaker. A file directly under them is its own."""
+    failures: list[OSError] = []
+    files = list(map(Path, walk_files(str(folder), failures)))
+    for failure in failures:
+        raise CorpusError(f"{failure.filename} cannot be read: {failure.strerror}.")
+    name, clips, n_alone = folder.resolve().name, list[Clip](), 0
+    for row, path in enumerate((x for x in files if x.suffix.lower() in MEDIA_SUFFIXES), 1):
+        parts = path.relative_to(folder).parts
+        cells, depth = _labels_of(parts[:-1], scheme)
+        # `female/01` and `male/01` are two people, and so are `train/f/1.wav` and `dev/f/1.wav`.
+        n_alone += (is_alone := depth + 1 == len(parts))
+        speaker = "/".join((name, *parts) if is_alone else parts[: depth + 1])
+        cells = {"path": "/".join(parts), "speaker": speaker} | cells
+        try:
+            labels = parse_labels(cells["age"], cells["gender"])
+        except ValueError as error:
+            raise CorpusError(f"{path.parent}: {error}") from None
+        clips.append(Clip(path, speaker, *labels, options, row, cells, str(path.parent)))
+    _report(folder, clips, n_alone, len(files) - len(clips))
+    return Corpus(folder, tuple(clips))
+
+
+def _labels_of(folders: Sequence[str], scheme: Scheme) -> tuple[dict[str, str], int]:
+    """The age and gender that the first folders name, and how many folders that is."""
+    labels: dict[str, str] = {}
+    depth = 0
+    for name in folders:
+        words = _WORDS.findall(name.lower())
+        if depth == 0 and name.upper() in CLASSES:  # further down, `AM` is someone's initials
+            words = [AGE_GROUP_OF[name.upper()], GENDER_OF[name.upper()]]
+        meanings = {_meaning(word, scheme) for word in words}
+        found = dict(filter(None, meanings))
+        if not found or len(found) < len(meanings) or found.keys() & labels.keys():
+            break
+        labels, depth = labels | found, depth + 1
+    if labels == {"age": str(scheme.ages_of("child"))}:
+        labels = {"gender": "child"}
+    return {"age": "", "gender": ""} | labels, depth
+
+
+def _meaning(word: str, scheme: Scheme) -> tuple[str, str] | None:
+    """The column that a word fills, and with what. A bare number is more likely a speaker's."""
+    if word in _GROUPS:
+        return "age", str(scheme.ages_of(_GROUPS[word]))
+    try:
+        if parse_gender(word := _PLURALS.get(word, word)):
+            return "gender", word
+        return ("age", word) if parse_age(word) else None
+    except ValueError:
+        return None
+
+
+def _report(folder: Path, clips: list[Clip], n_alone: int, n_others: int) -> None:
+    unlabelled = [clip for clip in clips if not (clip.age or clip.gender)]
+    if len(unlabelled) == len(clips):
+        raise CorpusError(
+            f"{folder} is not a corpus: it is not aGender, Common Voice or a Kaldi folder, and it "
+            f"has no recordings in folders named by class, such as female, senior_male or 20-29. "
+            f"If a manifest lists its files, name that."
+        )
+    if unlabelled:
+        message = "%s: %d files have no label, as no class names their folder. The first is %s."
+        log.warning(message, folder, len(unlabelled), unlabelled[0].cells["path"])
+    if n_alone:
+        log.warning(
+            "%s: %d files are in no speaker's folder, so each counts as a speaker. If one person "
+            "made several, scores will be too high: give each person a folder.",
+            *(folder, n_alone),
+        )
+    if n_others:
+        log.warning("%s: passed over %d files not named as audio or video.", folder, n_others)
