@@ -73,6 +73,7 @@ def test_a_manifest_reads_the_same_however_it_was_saved(tmp_path, form):
         (b"path,end\na.wav,1e999", "row 2: the end must be a number"),
         (b"path,channel\na.wav,0\nb.wav,99", "row 3: the channel must be"),
         (b"path;end\na.wav;0,5\nb.wav;1.200", "row 3: end '1.200' could be thousands"),
+        (b"client_id\tpath\ttext\tage\na\t1.mp3\tone\ntwo\t34", "row 2: a cell holds a line"),
         (b"", "no `path` column"),
     ],
 )

@@ -1,15 +1,23 @@
-"""Making models from corpora."""
+"""Making models from corpora, and getting a corpus ready for it."""
+
+import logging
+from collections.abc import Sequence
 
 from msgspec.structs import replace
 
+from voxage.analysis.corpus_check import CorpusCheck, check
+from voxage.analysis.cross_validation import CrossValidation, cross_validate_recipe
 from voxage.api.model import Model
 from voxage.cache import Cache
-from voxage.corpus import CorpusLike, as_corpus
+from voxage.corpus import Corpus, CorpusLike, as_corpus
+from voxage.corpus.splits import split_by_speaker
 from voxage.files import PathLike
-from voxage.labels import get_scheme
+from voxage.labels import DEFAULT_SCHEME, Scheme, get_scheme
 from voxage.model.fitting import enroll_speech, fit_classifier
 from voxage.model.recipe import DEFAULT_RECIPE, Recipe, read_recipe
 from voxage.model.storage import shipped_graphs
+
+log = logging.getLogger(__name__)
 
 
 def train(
@@ -21,13 +29,11 @@ def train(
 ) -> Model:
     """Train a recipe, given by name or as a TOML file, on a corpus.
 
-    Calibration and fusion are tuned on `dev`, or without it on speakers held out of `corpus`.
-    `scheme` takes the place of the recipe's own.
+    Calibration and fusion are tuned on `dev` or, without it, on the corpus's official development
+    set or on speakers held out of it. `scheme` takes the place of the corpus's and the recipe's.
     """
-    recipe = recipe if isinstance(recipe, Recipe) else read_recipe(recipe)
-    if scheme is not None:
-        recipe = replace(recipe, scheme=get_scheme(scheme).name)
-    corpus, dev = as_corpus(corpus), None if dev is None else as_corpus(dev)
+    corpus, recipe = _paired(corpus, recipe, scheme)
+    dev = None if dev is None else as_corpus(dev, recipe.scheme)
     return Model(
         fit_classifier(corpus, dev, recipe, shipped_graphs(recipe), Cache.from_environment())
     )
@@ -35,4 +41,66 @@ def train(
 
 def enroll(model: Model, corpus: CorpusLike) -> Model:
     """A new model, whose sparse dictionary also holds the corpus. Nothing is retrained."""
-    return Model(enroll_speech(model.classifier, as_corpus(corpus), Cache.from_environment()))
+    corpus = as_corpus(corpus, model.classifier.recipe.scheme)
+    return Model(enroll_speech(model.classifier, corpus, Cache.from_environment()))
+
+
+def cross_validate(
+    corpus: CorpusLike,
+    *,
+    recipe: Recipe | PathLike = DEFAULT_RECIPE,
+    folds: int = 5,
+    scheme: str | None = None,
+) -> CrossValidation:
+    """Score a recipe on every speaker of a corpus, by training without each fold of them."""
+    corpus, recipe = _paired(corpus, recipe, scheme)
+    graphs, store = shipped_graphs(recipe), Cache.from_environment()
+    return cross_validate_recipe(corpus, recipe, folds, graphs, store)
+
+
+def check_corpus(
+    corpus: CorpusLike, *, scheme: str | None = None, source: str | None = None, quick: bool = False
+) -> CorpusCheck:
+    """Count a corpus's speakers and hours by class, and find what would spoil training on it.
+
+    `source` is the column that says where each clip came from. `quick` decodes nothing.
+    """
+    corpus = as_corpus(corpus, scheme)
+    return check(corpus, choose_scheme(corpus, scheme), source=source, decode=not quick)
+
+
+def split_corpus(
+    corpus: CorpusLike,
+    *,
+    dev: float = 0.15,
+    test: float = 0.15,
+    by: str | Sequence[str] = (),
+    scheme: str | None = None,
+    seed: int = 0,
+) -> dict[str, Corpus]:
+    """Part a corpus by speaker into `train`, `dev` and `test`, with each class in proportion.
+
+    `dev` and `test` are shares of the speakers; a part whose share is 0 is left out. The values
+    of the columns in `by` are kept in proportion too.
+    """
+    corpus, by = as_corpus(corpus, scheme), [by] if isinstance(by, str) else by
+    return split_by_speaker(
+        corpus, choose_scheme(corpus, scheme), dev=dev, test=test, by=by, seed=seed
+    )
+
+
+def choose_scheme(corpus: Corpus, asked: str | None, otherwise: str = DEFAULT_SCHEME) -> Scheme:
+    """The one that was asked for or, failing that, the corpus's own."""
+    return get_scheme(asked or corpus.scheme or otherwise)
+
+
+def _paired(
+    corpus: CorpusLike, recipe: Recipe | PathLike, scheme: str | None
+) -> tuple[Corpus, Recipe]:
+    """The corpus and the recipe, under one scheme."""
+    recipe = recipe if isinstance(recipe, Recipe) else read_recipe(recipe)
+    corpus = as_corpus(corpus, scheme or recipe.scheme)
+    chosen = choose_scheme(corpus, scheme, recipe.scheme).name
+    if scheme is None and chosen != recipe.scheme:
+        log.info("%s has a scheme of its own, %s, which is used.", corpus.source, chosen)
+    return corpus, replace(recipe, scheme=chosen)

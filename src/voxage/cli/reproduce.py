@@ -1,12 +1,14 @@
 """`voxage reproduce`."""
 
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
 from msgspec.structs import replace
 from typer import Argument, Option
 
-from voxage.analysis.experiments import EXPERIMENTS, Paper, Study
+from voxage.analysis.experiments import EXPERIMENTS, Paper, Study, choose_tables
+from voxage.api.training import choose_scheme
 from voxage.audio import ReadOptions
 from voxage.cache import Cache
 from voxage.cli.console import progress_bars, reporting
@@ -19,7 +21,6 @@ from voxage.cli.options import (
     SchemeOption,
 )
 from voxage.corpus import read_corpus
-from voxage.labels import SCHEMES
 from voxage.model.recipe import read_recipe
 from voxage.report.experiments import describe_table
 
@@ -30,6 +31,9 @@ def reproduce(
     dev: DevOption = None,
     test: Annotated[
         Path | None, Option(metavar="CORPUS", help="Unseen speakers, for the final tables.")
+    ] = None,
+    table: Annotated[
+        list[int] | None, Option(metavar="N", help="Only this table. It can be given again.")
     ] = None,
     scheme: SchemeOption = None,
     components: Annotated[
@@ -42,19 +46,18 @@ def reproduce(
     """Run a paper's experiments on a corpus, and print its tables in Markdown."""
     with reporting():
         recipe, options = read_recipe(paper), ReadOptions(sample_rate, encoding, channels)
-        ubm = replace(recipe.ubm, components=components)
-        recipe = replace(recipe, ubm=ubm, scheme=scheme or recipe.scheme)
-        tuning, unseen = (
-            None if each is None else read_corpus(each, options) for each in (dev, test)
-        )
+        wanted = choose_tables(paper, table or (), has_test=test is not None)
+        read = partial(read_corpus, options=options, scheme=scheme or recipe.scheme)
+        training = read(corpus)
+        tuning, unseen = (None if each is None else read(each) for each in (dev, test))
+        chosen = choose_scheme(training, scheme, recipe.scheme)
+        recipe = replace(recipe, ubm=replace(recipe.ubm, components=components), scheme=chosen.name)
         with progress_bars():
-            study = Study(
-                recipe, read_corpus(corpus, options), tuning, unseen, Cache.from_environment()
-            )
-            tables = list(EXPERIMENTS[paper](study))
+            study = Study(recipe, training, tuning, unseen, Cache.from_environment())
+            tables = list(EXPERIMENTS[paper](study, wanted))
         print(
-            f"Percentages on this corpus, with the paper's own in brackets. The corpora differ, so "
-            f"compare\npatterns and not levels. Scheme {recipe.scheme}: "
-            f"{SCHEMES[recipe.scheme].describe()}.\n"
+            f"Percentages on this corpus, with the paper's own in brackets. Unless it is the "
+            f"paper's corpus,\ncompare patterns and not levels. Scheme {chosen.name}: "
+            f"{chosen.describe()}.\n"
         )
         print("\n".join(map(describe_table, tables)), end="")

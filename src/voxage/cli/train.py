@@ -1,5 +1,6 @@
 """`voxage train`, `enroll` and `recipe`: making models."""
 
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -27,14 +28,16 @@ from voxage.report.scores import describe_model
 
 _RECIPES = ", ".join(BUILT_IN)
 
+RecipeOption = Annotated[
+    str, Option(metavar="NAME|FILE.toml", help=f"What to train: {_RECIPES}, or a file.")
+]
+
 
 def train(
     corpus: CorpusArgument,
     output: ModelOutput,
     dev: DevOption = None,
-    recipe: Annotated[
-        str, Option(metavar="NAME|FILE.toml", help=f"What to train: {_RECIPES}, or a file.")
-    ] = DEFAULT_RECIPE,
+    recipe: RecipeOption = DEFAULT_RECIPE,
     scheme: SchemeOption = None,
     refit: Annotated[
         bool, Option("--refit", help="After tuning, retrain on the tuning speakers too.")
@@ -48,7 +51,8 @@ def train(
         settings, options = read_recipe(recipe), ReadOptions(sample_rate, encoding, channels)
         if refit:
             settings = replace(settings, fusion=replace(settings.fusion, refit=True))
-        training, tuning = read_corpus(corpus, options), dev and read_corpus(dev, options)
+        read = partial(read_corpus, options=options, scheme=scheme or settings.scheme)
+        training, tuning = read(corpus), dev and read(dev)
         inputs = [recipe_path(recipe), *training.files(), *(tuning.files() if tuning else [])]
         guard_output(output, inputs)
         with progress_bars():
@@ -70,10 +74,8 @@ def enroll(
 ) -> None:
     """Add labelled speech to a model's sparse dictionary, with no retraining."""
     with reporting():
-        before, clips = (
-            api.load(model),
-            read_corpus(corpus, ReadOptions(sample_rate, encoding, channels)),
-        )
+        before, options = api.load(model), ReadOptions(sample_rate, encoding, channels)
+        clips = read_corpus(corpus, options, scheme=before.classifier.recipe.scheme)
         guard_output(output, [model_path(model), *clips.files()])
         with progress_bars():
             after = api.enroll(before, clips)

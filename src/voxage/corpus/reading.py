@@ -3,6 +3,7 @@
 Readers are imported where they are used, so that `import voxage` does not load PyArrow.
 """
 
+import logging
 import os
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -18,6 +19,8 @@ if TYPE_CHECKING:
     from voxage.corpus.formats.cells import Table
 
 CorpusLike = Corpus | PathLike | DataFrame
+
+log = logging.getLogger(__name__)
 
 
 def is_corpus(given: object) -> bool:
@@ -53,6 +56,7 @@ def read_corpus(
     if kind == "kaldi":
         return kaldi.read(path, options)
     if kind == "common_voice":
+        log.info("%s: reading %s. For other clips, name their table.", path, COMMON_VOICE_LIST)
         return read_corpus(path / COMMON_VOICE_LIST, options)
     if os.path.isdir(path):  # noqa: PTH112 (it never raises)
         return class_folders.read(path, options, get_scheme(scheme or DEFAULT_SCHEME))

@@ -5,7 +5,7 @@ with no calibration.
 """
 
 import dataclasses
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from typing import Any
 
 from msgspec.structs import replace
@@ -37,9 +37,11 @@ _KERNELS: dict[str, dict[str, Any]] = {
 Rows = list[list[str | Figure]]
 
 
-def tables(study: Study) -> Iterator[Table]:
-    yield _gmm_systems(study)
-    yield _svm_systems(study)
+def tables(study: Study, wanted: Collection[int]) -> Iterator[Table]:
+    if 1 in wanted:
+        yield _gmm_systems(study)
+    if 2 in wanted:
+        yield _svm_systems(study)
     best = {
         "GMM-UBM": (
             study.trainer(components=study.size(128), covariance="diagonal"),
@@ -47,10 +49,12 @@ def tables(study: Study) -> Iterator[Table]:
         ),
         "SVM": (study.trainer(), _svm(study)),
     }
-    yield _best_systems(study, best)
+    if 3 in wanted:
+        yield _best_systems(study, best)
     for number, name, published in [(4, "GMM-UBM", paper.TABLE_4), (5, "SVM", paper.TABLE_5)]:
-        confusion = _confusion(*best[name], study.tuning)
-        yield confusion_table(f"Table {number}: confusions of the {name}", confusion, published)
+        if number in wanted:
+            title = f"Table {number}: confusions of the {name}"
+            yield confusion_table(title, _confusion(*best[name], study.tuning), published)
 
 
 def _gmm_systems(study: Study) -> Table:

@@ -5,7 +5,7 @@ fusion that was tuned on them.
 """
 
 import dataclasses
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -22,22 +22,32 @@ from voxage.model.recipe import FusionMethod
 from voxage.model.trainer import Trainer
 from voxage.subsystems.prosody_svm import CONTOURS
 
+TEST_TABLES = (8, 9, 10)
+
 _COLUMNS = [f"{task} {each}" for task in ("7-class", "Age", "Gender") for each in ("UA", "WA")]
 
 Rows = list[list[str | Figure]]
 
 
-def tables(study: Study) -> Iterator[Table]:
+def tables(study: Study, wanted: Collection[int]) -> Iterator[Table]:
     trainer = study.trainer()
-    yield _gmm_sizes(study)
-    yield _uwpp_variants(study, trainer)
-    yield _prosodic_features(study, trainer)
+    if 3 in wanted:
+        yield _gmm_sizes(study)
+    if 4 in wanted:
+        yield _uwpp_variants(study, trainer)
+    if 5 in wanted:
+        yield _prosodic_features(study, trainer)
+    if max(wanted) < 6:
+        return
     trials = trainer.trials(study.recipe.subsystems.chosen(), study.tuning)
-    yield _fusions(study, trainer, trials)
-    fused = _cross_fitted(study, trainer, trials)
-    yield confusion_table("Table 7: confusions of system 13", fused["age_gender"], paper.TABLE_7)
-    if study.tests:
-        yield from _test_tables(study, trainer, trials)
+    if 6 in wanted:
+        yield _fusions(study, trainer, trials)
+    if 7 in wanted:
+        fused = _cross_fitted(study, trainer, trials)["age_gender"]
+        yield confusion_table("Table 7: confusions of system 13", fused, paper.TABLE_7)
+    if study.tests and max(wanted) in TEST_TABLES:
+        tested = _test_tables(study, trainer, trials)
+        yield from (table for number, table in tested if number in wanted)
 
 
 def _gmm_sizes(study: Study) -> Table:
@@ -106,7 +116,7 @@ def _ua_by_speaker(trials: Trials, log_evidence: Floats) -> float:
     return 100 * float(np.mean(recalls))
 
 
-def _test_tables(study: Study, trainer: Trainer, trials: Trials) -> Iterator[Table]:
+def _test_tables(study: Study, trainer: Trainer, trials: Trials) -> Iterator[tuple[int, Table]]:
     """The paper's last step: retrain on training and tuning clips, with the weights frozen."""
     fusion = Fusion.fit(trials, "weighted_sum")
     final = dataclasses.replace(trainer, clips=[*trainer.clips, *study.tuning])
@@ -117,12 +127,12 @@ def _test_tables(study: Study, trainer: Trainer, trials: Trials) -> Iterator[Tab
         results[name], alone = (score_clips(final, clips, log_evidence[:, i]) for i in (0, 1))
         rows.append([f"{name}, system 1", *beside(_figures(alone), None)])
         rows.append([f"{name}, system 13", *beside(_figures(results[name]), paper.TABLE_8)])
-    yield Table("Table 8: the test set", ["Corpus and system", *_COLUMNS], rows)
+    yield 8, Table("Table 8: the test set", ["Corpus and system", *_COLUMNS], rows)
     for number, task, published in [(9, "age", paper.TABLE_9), (10, "gender", paper.TABLE_10)]:
         for name, scores in results.items():
             if scores[task].n_scored:
                 title = f"Table {number}: confusions of {task} on {name}"
-                yield confusion_table(title, scores[task], published)
+                yield number, confusion_table(title, scores[task], published)
 
 
 def _variant(study: Study, trainer: Trainer, name: str, **changes: Any) -> list[float | None]:

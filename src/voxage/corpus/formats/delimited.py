@@ -32,7 +32,8 @@ def read_delimited(path: Path) -> Table:
         skipinitialspace=True,
         strict=True,
     )
-    return Table.of_rows(path, _checked(path, rows))
+    checked = _checked(path, rows)
+    return Table.of_rows(path, _unbroken(path, checked, len(header)) if is_literal else checked)
 
 
 def _find_delimiter(path: Path, opening: str) -> tuple[str, list[str]]:
@@ -56,3 +57,13 @@ def _checked(path: Path, rows: Iterator[list[str]]) -> Iterator[list[str]]:
             number += 1
     except csv.Error as error:
         raise CorpusError(f"{path}, row {number}: its quotes do not pair ({error}).") from None
+
+
+def _unbroken(path: Path, rows: Iterator[list[str]], width: int) -> Iterator[list[str]]:
+    """With no quotes, a line break in a cell shows as two short rows that make a whole one."""
+    n_before = 0
+    for number, cells in enumerate(rows, 1):
+        if 1 < n_before < width and n_before + len(cells) == width + 1:
+            raise CorpusError(f"{path}, row {number - 1}: a cell holds a line break. Remove it.")
+        n_before = len(cells)
+        yield cells

@@ -27,6 +27,7 @@ def read(path: Path, options: ReadOptions) -> Corpus:
     """One of the lists or, from the folder, both."""
     if path.is_dir():
         lists = {split: path / name for split, name in AGENDER_LISTS.items()}
+        log.info("%s: reading aGender's training and development lists, not its test set.", path)
     else:
         lists = {split: path for split, name in AGENDER_LISTS.items() if name == path.name}
     if options.encoding is None:

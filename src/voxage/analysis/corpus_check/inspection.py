@@ -1,0 +1,68 @@
+"""Opening each clip of a corpus as training would."""
+
+import os
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache, partial
+from operator import add
+from pathlib import Path
+from typing import Literal
+
+from voxage.audio import Recording
+from voxage.audio.byte_stream import open_bytes
+from voxage.audio.container import open_container, sound_of
+from voxage.audio.headerless import looks_headerless, raw_format
+from voxage.corpus import Clip, Corpus
+from voxage.corpus.twins import file_digest
+from voxage.errors import AudioError
+from voxage.features import speech
+from voxage.features.listening import listen, sole_voice
+from voxage.parallel import map_over_cores
+from voxage.progress import track
+
+Fault = Literal["missing", "unreadable", "silent", "damaged"]
+
+
+@dataclass(frozen=True, slots=True)
+class Inspection:
+    """What was found in a clip. With no decoding, only whether its file is missing."""
+
+    clip: Clip
+    fault: Fault | None = None
+    cause: str = ""
+    content: str = ""  # stands for the bytes of its file
+    sample_rate: int | None = None
+    duration_s: float = 0
+    speech_s: float = 0
+
+
+def inspect_clips(corpus: Corpus, *, decode: bool) -> list[Inspection]:
+    if not decode:
+        return [_find(clip) for clip in track(corpus, "Finding files", len(corpus))]
+    inspections = map_over_cores(partial(_decode, cache(file_digest)), corpus)
+    return list(track(inspections, "Checking", len(corpus)))
+
+
+def _find(clip: Clip) -> Inspection:
+    return Inspection(clip, None if os.path.exists(clip.path) else "missing")  # noqa: PTH110
+
+
+def _decode(content_of: Callable[[Path], str], clip: Clip) -> Inspection:
+    if (found := _find(clip)).fault:
+        return found
+    recording = Recording(clip.path, clip.options)
+    try:
+        voices = listen(recording, speech.SAMPLE_RATE, lambda window: window.speech_s, add)
+        speech_s, rate = sole_voice(voices) or 0, _stored_rate(clip)
+    except AudioError as error:
+        return Inspection(clip, "unreadable", str(error))
+    fault: Fault | None = "silent" if not speech_s else "damaged" if recording.warning else None
+    cause, content = recording.warning or "", content_of(clip.path)
+    return Inspection(clip, fault, cause, content, rate, recording.duration_s, speech_s)
+
+
+def _stored_rate(clip: Clip) -> int | None:
+    suffix = clip.path.suffix
+    raw, looks_raw = raw_format(clip.options, suffix), looks_headerless(suffix)
+    with open_bytes(clip.path) as stream, open_container(stream, raw, looks_raw) as container:
+        return sound_of(container).codec_context.sample_rate or None

@@ -1,0 +1,122 @@
+"""`voxage corpus`: checking, splitting and cross-validating."""
+
+import json
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+from typer import Option
+
+from voxage.analysis.corpus_check import count_classes
+from voxage.analysis.cross_validation import MOST_FOLDS
+from voxage.api import training
+from voxage.audio import ReadOptions
+from voxage.cli.console import log, progress_bars, reporting
+from voxage.cli.options import (
+    ChannelsOption,
+    CorpusArgument,
+    EncodingOption,
+    SampleRateOption,
+    SchemeOption,
+)
+from voxage.cli.train import RecipeOption
+from voxage.corpus import read_corpus
+from voxage.corpus.writing import write_manifest
+from voxage.errors import UsageError
+from voxage.model.recipe import DEFAULT_RECIPE, read_recipe
+from voxage.report.corpus import describe_check, describe_cross_validation, describe_split
+
+FormatOption = Annotated[
+    Literal["table", "json"], Option("--format", help="For people, or for programs.")
+]
+
+corpus_app = typer.Typer(no_args_is_help=True, help="Check, split or cross-validate a corpus.")
+
+
+@corpus_app.command()
+def check(
+    corpus: CorpusArgument,
+    output_format: FormatOption = "table",
+    scheme: SchemeOption = None,
+    source: Annotated[
+        str | None,
+        Option(metavar="COLUMN", help="Where each clip is from, if not corpus, dataset or source."),
+    ] = None,
+    quick: Annotated[
+        bool, Option("--quick", help="Decode nothing: check only labels and that files exist.")
+    ] = False,
+    encoding: EncodingOption = None,
+    sample_rate: SampleRateOption = None,
+    channels: ChannelsOption = None,
+) -> None:
+    """Count speakers and hours by class, and find what would spoil training."""
+    with reporting():
+        clips = read_corpus(corpus, ReadOptions(sample_rate, encoding, channels), scheme=scheme)
+        with progress_bars():
+            result = training.check_corpus(clips, scheme=scheme, source=source, quick=quick)
+        is_json = output_format == "json"
+        print(json.dumps(result.to_dict(), indent=2) if is_json else describe_check(result))
+        if not result.ok:
+            log.error("%s has errors, which would stop training or cost it clips.", corpus)
+
+
+@corpus_app.command()
+def split(
+    corpus: CorpusArgument,
+    output: Annotated[
+        Path,
+        Option("--output", "-o", metavar="FOLDER", help="For train.csv, dev.csv and test.csv."),
+    ],
+    dev: Annotated[float, Option(metavar="SHARE", help="Of the speakers, to tune on.")] = 0.15,
+    test: Annotated[float, Option(metavar="SHARE", help="Of the speakers, to test on.")] = 0.15,
+    by: Annotated[
+        list[str] | None, Option(metavar="COLUMN", help="Keep its values in proportion too.")
+    ] = None,
+    scheme: SchemeOption = None,
+    seed: Annotated[int, Option(min=0, metavar="N", help="Another gives another split.")] = 0,
+) -> None:
+    """Part a corpus by speaker, with each class in proportion, and write the manifests."""
+    with reporting():
+        files = {name: output / f"{name}.csv" for name in ("train", "dev", "test")}
+        # Even a part that is not asked for: an old test set would share speakers with the new.
+        for file in filter(Path.exists, files.values()):
+            raise UsageError(f"{file} already exists. Remove it, or name another folder.")
+        clips = read_corpus(corpus, scheme=scheme)
+        parts = training.split_corpus(
+            clips, dev=dev, test=test, by=by or (), scheme=scheme, seed=seed
+        )
+        output.mkdir(parents=True, exist_ok=True)
+        for name, part in parts.items():
+            write_manifest(part, files[name])
+        log.info("Wrote %s.", ", ".join(str(files[name]) for name in parts))
+        if (stated := clips.clips[0].options).encoding:
+            message = "Use them with --scheme %s --encoding %s --sample-rate %d."
+            log.info(message, scheme or clips.scheme, stated.encoding, stated.sample_rate)
+        chosen = training.choose_scheme(clips, scheme)
+        counts = {name: count_classes(part, chosen) for name, part in parts.items()}
+        print(describe_split(counts, chosen.name))
+
+
+@corpus_app.command()
+def cross_validate(
+    corpus: CorpusArgument,
+    recipe: RecipeOption = DEFAULT_RECIPE,
+    folds: Annotated[
+        int, Option(min=2, max=MOST_FOLDS, metavar="N", help="Each is scored by the others' model.")
+    ] = 5,
+    output_format: FormatOption = "table",
+    scheme: SchemeOption = None,
+    encoding: EncodingOption = None,
+    sample_rate: SampleRateOption = None,
+    channels: ChannelsOption = None,
+) -> None:
+    """Score a recipe on a small corpus, with no speaker on both sides of a fold."""
+    with reporting():
+        settings, options = read_recipe(recipe), ReadOptions(sample_rate, encoding, channels)
+        clips = read_corpus(corpus, options, scheme=scheme or settings.scheme)
+        with progress_bars():
+            result = training.cross_validate(clips, recipe=settings, folds=folds, scheme=scheme)
+        if output_format == "json":
+            print(json.dumps(result.to_dict(), indent=2))
+        else:
+            print(describe_cross_validation(result))

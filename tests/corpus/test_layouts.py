@@ -1,0 +1,258 @@
+"""aGender, Common Voice, Kaldi and folders named by class."""
+
+import shutil
+
+import numpy as np
+import pytest
+import soundfile
+import soxr
+from typer.testing import CliRunner
+
+import voxage
+from tests.voices import MAN, RATE, WOMAN, samples_of, small_recipe
+from voxage import CorpusError, read_corpus
+from voxage.api.training import check_corpus
+from voxage.cli.app import app
+from voxage.corpus import is_corpus
+from voxage.corpus.writing import write_manifest
+from voxage.labels import SCHEMES, AgeRange
+
+AGENDER_LABELS = {"C": "14 x", "AF": "24 f", "AM": "25 m", "SM": "55 m"}
+
+
+def write(folder, files):
+    for name, text in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_text(text, encoding="utf-8")
+    return folder
+
+
+@pytest.fixture(scope="module")
+def agender(train_csv, dev_csv, tmp_path_factory):
+    """Headerless 8 kHz clips, at the ages on which aGender's scheme and Li's disagree."""
+    folder, numbers = tmp_path_factory.mktemp("agender"), {}
+    for split, manifest in [("train", train_csv), ("devel", dev_csv)]:
+        lines = []
+        for clip in read_corpus(manifest).clips[::2]:
+            number = numbers.setdefault(clip.speaker, 1001 + len(numbers))
+            name = f"wav_traindevel/{number}/2/a1{number}s18.raw"
+            (folder / name).parent.mkdir(parents=True)
+            sound = soxr.resample(samples_of(clip.path), RATE, 8000)
+            (20_000 * sound).astype("<i2").tofile(folder / name)
+            lines.append(f"{name} 0 0 {AGENDER_LABELS[clip.speaker.split('-')[2]]}\r\n")
+        (folder / f"trainSampleList_{split}.txt").write_text("".join(lines))
+    return folder
+
+
+def test_agender_trains_on_its_own_scheme_and_official_split(agender):
+    model = voxage.train(agender, recipe=small_recipe("gmm"))
+    info = model.info()
+    assert (info["scheme"], info["provenance"]["tuning_speakers"]) == ("agender", 12)
+    assert info["provenance"]["speakers"] == dict.fromkeys(["C", "YF", "AM", "SM"], 6)
+    devel = read_corpus(agender / "trainSampleList_devel.txt")
+    assert [clip.cells["class"] for clip in devel.clips[::3]] == ["1", "2", "5", "7"]
+    assert [record.duration_s for record in model.predict(devel)] == [3] * 12
+
+
+def test_agender_is_checked_at_its_own_rate_and_under_its_own_scheme(agender):
+    result = check_corpus(agender / "trainSampleList_devel.txt")
+    assert (result.ok, result.sample_rates) == (True, {8000: 12})
+    assert list(result.classes) == ["C", "YF", "AM", "SM"]
+
+
+def test_one_command_gives_lis_table_6_from_agender(agender):
+    arguments = ["reproduce", "li2013", str(agender), "--table", "6", "--components", "16"]
+    printed = CliRunner().invoke(app, arguments).stdout
+    assert "Scheme agender" in printed
+    assert [line[4:11] for line in printed.splitlines() if line.startswith("###")] == ["Table 6"]
+    fused = next(line for line in printed.splitlines() if line.startswith("| 13."))
+    ours, published = fused.split("|")[2].split()
+    assert (float(ours) >= 75, published) == (True, "(50.3)")
+
+
+@pytest.mark.parametrize(("table", "message"), [("2", "Tables 3 to 10"), ("8", "--test")])
+def test_a_table_that_cannot_be_made_is_refused_at_once(agender, table, message):
+    result = CliRunner().invoke(app, ["reproduce", "li2013", str(agender), "--table", table])
+    assert (result.exit_code, message in result.stderr) == (2, True)
+
+
+def test_agender_converted_to_wav_and_its_mark_for_a_child(tmp_path, caplog):
+    listing = "w/1001/1/a.raw 0 0 15 x\n\nw/1002/1/b.raw 0 0 80 f\n"
+    write(tmp_path, {"trainSampleList_train.txt": listing, "w/1001/1/a.wav": ""})
+    child, senior = read_corpus(tmp_path / "trainSampleList_train.txt")
+    assert (child.path.name, child.age, child.cells["class"]) == ("a.wav", None, "1")
+    assert (senior.speaker, senior.row, senior.cells["class"]) == ("1002", 3, "6")
+    assert "1 clips are marked as a child's" in caplog.text
+    write(tmp_path, {"trainSampleList_devel.txt": "w/1003/1/c.raw 0 0 31 2"})
+    with pytest.raises(CorpusError, match=r"devel\.txt, row 1: it is not a line of aGender's"):
+        read_corpus(tmp_path)
+
+
+COMMON_VOICE = """\
+client_id\tpath\tsentence\tup_votes\tage\tgender\tlocale
+aa\t1.mp3\t"An open quote\t2\tteens\tfemale_feminine\ten
+bb\t2.mp3\t"Yes," he said.\t2\tfourties\tmale_masculine\ten
+cc\t3.mp3\tNo labels.\t2\t\t\ten
+dd\t4\tAn early release.\t2\ttwenties\tnon-binary\ten
+ee\t5.mp3\tBefore.\t2\tsixties\tmale\ten
+ee\t6.mp3\tAfter.\t2\tsixties\tfemale\ten
+"""
+
+
+def test_common_voice_as_it_is_downloaded(tmp_path, caplog):
+    caplog.set_level("INFO")
+    write(tmp_path, {"validated.tsv": COMMON_VOICE, "dev.tsv": COMMON_VOICE, "clips/1.mp3": ""})
+    corpus = read_corpus(tmp_path)
+    assert is_corpus(tmp_path)
+    assert [clip.path for clip in corpus] == [tmp_path / f"clips/{n}.mp3" for n in range(1, 7)]
+    assert [(clip.speaker, clip.age, clip.gender) for clip in corpus] == [
+        ("aa", AgeRange(14, 19), "female"),
+        ("bb", AgeRange(40, 49), "male"),
+        ("cc", None, None),
+        ("dd", AgeRange(20, 29), None),
+        *[("ee", AgeRange(60, 69), None)] * 2,
+    ]
+    assert corpus.clips[0].cells["path"] == "1.mp3"
+    assert corpus.column("sentence")[:2] == ['"An open quote', '"Yes," he said.']
+    for said in ["'non-binary' (1)", "`teens` is read as 14-19 in 1", "first in row 7"]:
+        assert said in caplog.text
+    assert read_corpus(tmp_path / "dev.tsv").clips == corpus.clips
+    write_manifest(corpus, tmp_path / "copy.csv")
+    copied = [(clip.path, clip.gender) for clip in read_corpus(tmp_path / "copy.csv")]
+    assert copied == [(clip.path, clip.gender) for clip in corpus]
+
+
+@pytest.mark.parametrize("stereo", [False, True])
+def test_kaldi_as_lhotse_exports_it(stereo, model, tmp_path):
+    lhotse = pytest.importorskip("lhotse")
+    from lhotse.kaldi import export_to_kaldi
+
+    man, woman = (samples_of(voice)[: 4 * RATE] for voice in (MAN, WOMAN))
+    if stereo:
+        soundfile.write(tmp_path / "a call.wav", np.column_stack([man, woman]), RATE)
+        places = [("a call.wav", 0), ("a call.wav", 1)]
+    else:
+        soundfile.write(tmp_path / "m.wav", man, RATE)
+        soundfile.write(tmp_path / "f.flac", woman, RATE)  # which Lhotse lists as a command
+        places = [("m.wav", 0), ("f.flac", 0)]
+    recordings = {name: lhotse.Recording.from_file(tmp_path / name, name[0]) for name, _ in places}
+    supervisions = [
+        lhotse.SupervisionSegment(sex, name[0], 0.5, 3, channel, speaker=f"s-{sex}", gender=sex)
+        for (name, channel), sex in zip(places, "mf", strict=True)
+    ]
+    export_to_kaldi(
+        lhotse.RecordingSet.from_recordings(recordings.values()),
+        lhotse.SupervisionSet.from_segments(supervisions),
+        tmp_path / "data",
+    )
+    records = model.predict(tmp_path / "data")
+    assert [(r.speaker, r.declared_gender, r.gender, r.start_s, r.duration_s) for r in records] == [
+        ("s-f", "f", "female", 0.5, 3),
+        ("s-m", "m", "male", 0.5, 3),
+    ]
+
+
+def test_kaldi_as_a_recipe_leaves_it(tmp_path, caplog):
+    files = {
+        "wav.scp": "r1\taudio/1.wav\nr2 audio/2.wav\nr3 audio/3.wav",
+        "segments": "u1 r1 0 2.5\nu2\tr1\t2.5\t-1\n\nu3 r2 1 2 1",
+        "utt2spk": "u1 anna\nu2 anna\nu3 ben",
+        "spk2gender": "anna f\nben m",
+        "spk2age": "anna 34",
+        "utt2age": "u2 35",
+    }
+    folder = write(write(tmp_path, {"audio/1.wav": ""}) / "data/train", files)
+    corpus = read_corpus(folder)
+    assert is_corpus(folder)
+    assert corpus.clips[0].path.exists()
+    assert [(c.row, c.speaker, c.age, c.gender, c.options) for c in corpus] == [
+        (1, "anna", AgeRange(34, 34), "female", voxage.ReadOptions(start_s=0, end_s=2.5)),
+        (2, "anna", AgeRange(35, 35), "female", voxage.ReadOptions(start_s=2.5)),
+        (4, "ben", None, "male", voxage.ReadOptions(channel=1, start_s=1, end_s=2)),
+    ]
+    assert {folder / name for name in files} <= set(corpus.files())
+    assert "1 recordings have no segment" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("entry", "channel"),
+    [
+        ("/kaldi/tools/sph2pipe -f wav -p -c 2 /x/a.sph |", 1),
+        ("sph2pipe /x/a.sph -f wav -c 1 -p | ffmpeg -threads 1 -i pipe:0 -f wav pipe:1 |", 0),
+        ("flac -c -d -s /x/a.flac |", None),
+        ("sox '/x/a.mp3' -r 16000 -t wav - |", None),
+    ],
+)
+def test_a_command_that_only_decodes_is_read_as_its_file(tmp_path, entry, channel):
+    (clip,) = read_corpus(write(tmp_path, {"wav.scp": f"r {entry}"}))
+    assert (clip.path.with_suffix("").as_posix(), clip.options.channel) == ("/x/a", channel)
+
+
+def test_other_commands_are_never_run_and_cost_only_their_own_rows(model, tmp_path, caplog):
+    entries = [
+        f"touch {tmp_path}/ran |",
+        f"cat {MAN}; touch {tmp_path}/ran |",
+        f"sox {MAN} -t wav - speed 1.1 |",
+        f"file://{MAN}",
+        str(MAN),
+    ]
+    write(tmp_path, {"wav.scp": "".join(f"r{n} {entry}\n" for n, entry in enumerate(entries))})
+    assert [record.status for record in model.predict(tmp_path)] == ["error"] * 4 + ["ok"]
+    assert not (tmp_path / "ran").exists()
+    assert "4 entries, first in row 1" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("files", "message"),
+    [
+        ({"wav.scp": "r a.wav\nr b.wav"}, r"wav\.scp, row 2: 'r' is also in row 1"),
+        ({"wav.scp": ""}, "lists no clips"),
+        ({"segments": "u q 0 1"}, "segments, row 1: 'q' is not in wav.scp"),
+        ({"segments": "u r 0"}, "segments, row 1: it needs"),
+        ({"segments": "u r 3 1"}, "segments, row 1: the end"),
+        ({"spk2gender": "q f\nr 1"}, "spk2gender, row 2: gender '1'"),
+    ],
+)
+def test_what_is_wrong_in_a_kaldi_folder_is_named(tmp_path, files, message):
+    with pytest.raises(CorpusError, match=message):
+        read_corpus(write(tmp_path, {"wav.scp": "r a.wav"} | files))
+
+
+@pytest.mark.parametrize(
+    ("name", "stratum", "speaker"),
+    [
+        ("AF/anna/day1/1.wav", "AF", "AF/anna"),
+        ("C/07/1.wav", "C", "C/07"),
+        ("Senior Male/ben/1.WAV", "SM", "Senior Male/ben"),
+        ("women/60-69/34/1.mp3", "SF", "women/60-69/34"),
+        ("youth/m/AF/1.wav", "YM", "youth/m/AF"),
+        ("children/girls/eve/1.wav", "C", "children/girls/eve"),
+        ("female_thirties/M/1.wav", "AF", "female_thirties/M"),
+        ("female/AM/1.wav", "female", "female/AM"),
+        ("male/34/1.wav", "male", "male/34"),
+        ("adult/1.wav", "adult", "set/adult/1.wav"),
+    ],
+)
+@pytest.mark.parametrize("scheme", ["li2013", "agender"])
+def test_folders_name_the_class_and_then_the_speaker(tmp_path, name, stratum, speaker, scheme):
+    (clip,) = read_corpus(write(tmp_path / "set", {name: ""}), scheme=scheme)
+    assert (SCHEMES[scheme].stratum(clip.age, clip.gender), clip.speaker) == (stratum, speaker)
+    assert not is_corpus(tmp_path / "set")
+
+
+def test_files_outside_the_class_folders_are_kept_and_counted(tmp_path, caplog):
+    write(tmp_path, dict.fromkeys(["f/1.wav", "other/2.wav", "f/notes.txt", "f/.3.wav"], ""))
+    assert [clip.gender for clip in read_corpus(tmp_path)] == ["female", None]
+    for said in ["1 files have no label", "1 files are in no speaker's", "passed over 1"]:
+        assert said in caplog.text
+    with pytest.raises(CorpusError, match="is not a corpus"):
+        read_corpus(tmp_path / "other")
+
+
+def test_class_folders_train_under_the_scheme_that_is_asked_for(train_csv, tmp_path):
+    for clip in read_corpus(train_csv):
+        folder = tmp_path / clip.speaker.split("-")[2] / clip.speaker
+        folder.mkdir(parents=True, exist_ok=True)
+        shutil.copy(clip.path, folder)
+    info = voxage.train(tmp_path, scheme="bocklet2008").info()
+    assert info["provenance"]["speakers"] == dict.fromkeys(["C", "AF", "AM", "SM"], 6)
