@@ -1,16 +1,18 @@
 """Mapping work over the cores."""
 
 import os
+import sys
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
-from contextlib import ExitStack
+from contextlib import ContextDecorator, ExitStack
+from functools import lru_cache
 from itertools import chain, islice
 from pathlib import Path
 from typing import TypeVar
 
-from threadpoolctl import threadpool_limits
+from threadpoolctl import ThreadpoolController
 
 from voxage.errors import UsageError
 
@@ -65,7 +67,7 @@ def _map_on_threads(work: Callable[[Item], Result], items: Iterable[Item]) -> It
     )
     pending: deque[Future[Result]] = deque()
     try:
-        with _one_blas_thread:
+        with one_blas_thread:
             for item in items:
                 pending.append(pool.submit(work, item))
                 if len(pending) >= _QUEUED_PER_CORE * n_threads:
@@ -77,23 +79,32 @@ def _map_on_threads(work: Callable[[Item], Result], items: Iterable[Item]) -> It
         pool.shutdown(wait=False, cancel_futures=True)
 
 
-class _OneBlasThread:
-    """The limit is the whole process's, so the first map to start sets it and the last lifts it."""
+class _OneBlasThread(ContextDecorator):
+    """It keeps threads from fighting for cores, and results from depending on their number.
+
+    The limit is the whole process's, so the first to enter sets it and the last lifts it.
+    """
 
     def __init__(self) -> None:
-        self._lock, self._n_maps, self._limits = threading.RLock(), 0, ExitStack()
+        self._lock, self._n_inside, self._limits = threading.RLock(), 0, ExitStack()
 
     def __enter__(self) -> None:
         with self._lock:
-            self._n_maps += 1
-            if self._n_maps == 1:
-                self._limits.enter_context(threadpool_limits(1, user_api="blas"))
+            self._n_inside += 1
+            if self._n_inside == 1:
+                self._limits.enter_context(_blas(len(sys.modules)).limit(limits=1))
 
     def __exit__(self, *_: object) -> None:
         with self._lock:
-            self._n_maps -= 1
-            if self._n_maps == 0:
+            self._n_inside -= 1
+            if self._n_inside == 0:
                 self._limits.close()
 
 
-_one_blas_thread = _OneBlasThread()
+@lru_cache(1)
+def _blas(n_modules: int) -> ThreadpoolController:
+    """Finding the libraries is slow, and only an import can add one."""
+    return ThreadpoolController().select(user_api="blas")
+
+
+one_blas_thread = _OneBlasThread()

@@ -18,7 +18,6 @@ from typer.testing import CliRunner
 
 import voxage
 from tests.voices import DATA, MAN, RATE, WOMAN, samples_of
-from voxage.api import features as looking
 from voxage.api.features import extract_features, extract_supervectors, inspect
 from voxage.audio import Recording
 from voxage.cli.inspect import inspect as command
@@ -174,8 +173,6 @@ def test_what_cannot_be_inspected_gets_a_sentence_and_no_plot(
 
 def test_the_manuals_examples_run(tmp_path, monkeypatch, capsys):
     text = (DATA.parents[1] / "docs/features.md").read_text().replace("tests/data", str(DATA))
-    for name in ("extract_features", "extract_supervectors", "inspect"):
-        monkeypatch.setattr(voxage, name, getattr(looking, name), raising=False)
     monkeypatch.chdir(tmp_path)
     shutil.copy(WOMAN, "call.wav")
     shutil.copy(LI, "li.voxage")

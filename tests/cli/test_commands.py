@@ -9,20 +9,10 @@ import subprocess
 import sys
 
 import pytest
-from typer.testing import CliRunner
 
 import voxage
+from tests.commands import run, run_process
 from tests.voices import MAN, WOMAN, rewrite
-from voxage.cli.app import app
-
-
-def run(*arguments):
-    return CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
-
-
-def run_process(*arguments, **settings):
-    command = [sys.executable, "-m", "voxage", *map(str, arguments)]
-    return subprocess.run(command, **{"capture_output": True, "timeout": 120} | settings)
 
 
 @pytest.fixture

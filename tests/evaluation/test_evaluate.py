@@ -14,7 +14,7 @@ from typer.testing import CliRunner
 
 import voxage
 from tests.voices import DATA, KINDS, RATE, samples_of, write_corpus
-from voxage.analysis.evaluation import breakdowns, hear_clips
+from voxage.analysis.evaluation import breakdowns
 from voxage.cli.evaluate import evaluate
 from voxage.labels import CLASSES, GENDER_OF
 
@@ -121,9 +121,6 @@ def test_clips_with_no_speech_or_no_file_count_as_wrong(model, manifest, caplog)
     assert (found.n_unanswered, found.n_unreadable, found.n_speakers) == (2, 1, 2)
     assert (found.overall["gender"].wa, found.left_out["age"]) == (0, 1)
     assert (caplog.text.count("row 3"), "name no `speaker`" in caplog.text) == (1, True)
-    quiet, gone = hear_clips(model.classifier, voxage.read_corpus(corpus), telephone=False)
-    assert np.isnan(quiet).all()
-    assert gone is None
     assert run(corpus, "--report", manifest.with_name("bad.html")).exit_code == 1
     assert "could not be read: 1" in manifest.with_name("bad.html").read_text()
 

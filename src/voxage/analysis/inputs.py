@@ -17,6 +17,7 @@ from voxage.analysis.records import FIELDS
 from voxage.analysis.shards import Shard, is_shard
 from voxage.audio import MEDIA_SUFFIXES, ReadOptions, Source
 from voxage.corpus import Corpus, CorpusLike, is_corpus, name_column, read_corpus
+from voxage.corpus.walking import walk_files
 from voxage.errors import AudioError, CorpusError, UsageError
 
 Input = Source | CorpusLike
@@ -105,7 +106,7 @@ class Lister:
     def _folder(self, folder: str) -> Iterator[Entry]:
         failures: list[OSError] = []
         try:
-            yield from self._choose(folder, _walk(folder, failures))
+            yield from self._choose(folder, walk_files(folder, failures))
         except AudioError:
             if not failures:
                 raise
@@ -180,16 +181,3 @@ def name_of(source: object) -> str:
         return "<bytes>"
     name = getattr(source, "name", None)
     return ("-" if name == "<stdin>" else name) if isinstance(name, str) else "<file>"
-
-
-def _walk(folder: str, failures: list[OSError]) -> Iterator[str]:
-    """Every file below a folder, in order. Hidden files and folders are passed over."""
-    visited: set[str] = set()  # links are followed, so they could lead in a circle
-    for parent, folders, files in os.walk(folder, onerror=failures.append, followlinks=True):
-        if (real := os.path.realpath(parent)) in visited:
-            folders.clear()
-            continue
-        visited.add(real)
-        folders[:] = sorted(name for name in folders if not name.startswith("."))
-        for name in sorted(name for name in files if not name.startswith(".")):
-            yield os.path.join(parent, name)  # noqa: PTH118 (it keeps the user's spelling)

@@ -19,6 +19,7 @@ from voxage.model.evidence import Evidence
 from voxage.subsystems.utterance import Window
 
 _LONGEST_PAUSE_S = 1.5  # within a turn
+_BRIEF_S = 2.0
 
 
 @dataclass(slots=True)
@@ -89,7 +90,7 @@ class Segmenter(Job):
         def label_change(first: _Spell, second: _Spell) -> float:
             return float(estimate(first).get("label") != estimate(second).get("label"))
 
-        spells = _merge(spells, lambda a, b: a.sketch.contrast(b.sketch), NEW_TURN)
+        spells = _merge(spells, _contrast, NEW_TURN)
         reached_s = 0.0
         for spell in _merge(spells, label_change, 1):
             estimates = estimate(spell)
@@ -112,6 +113,12 @@ def speaking_time(records: Iterable[Record]) -> dict[str, dict[str, float]]:
         name: {value: seconds[name, value] / 100 for value in values}
         for name, values in (("gender", GENDERS), ("age_group", AGE_GROUPS))
     }
+
+
+def _contrast(first: _Spell, second: _Spell) -> float:
+    """Less for a brief spell, which may be only the network's memory of the voice before it."""
+    briefest_s = min(first.sketch.speech_s, second.sketch.speech_s)
+    return first.sketch.contrast(second.sketch) * min(briefest_s / _BRIEF_S, 1)
 
 
 def _merge(

@@ -6,7 +6,6 @@ import tarfile
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from itertools import groupby
 from pathlib import Path, PurePosixPath
 from typing import IO, Any
 
@@ -88,8 +87,8 @@ class Shard:
 
     def _tar_items(self, file: IO[bytes]) -> Iterator[Item]:
         too_large = f"it is over the {LARGEST_MEMBER_BYTES >> 30} GiB of a member. Unpack it."
-        for key, group in groupby(_tar_members(file), lambda member: _sample_key(member[0])):
-            members, cells = list(group), dict[str, Any]()
+        for members in _samples(_tar_members(file)):
+            key, cells = _sample_key(members[0][0]), dict[str, Any]()
             for name, content in members:
                 with suppress(ValueError, TypeError):  # notes that cannot be read are no labels
                     cells |= dict(json.loads(content or "")) if name.endswith(".json") else {}
@@ -150,6 +149,21 @@ def _tar_members(file: IO[bytes]) -> Iterator[Member]:
                 fits = member.size <= LARGEST_MEMBER_BYTES
                 content = archive.extractfile(member) if fits else None
                 yield member.name, content.read() if content else None
+
+
+def _samples(members: Iterator[Member]) -> Iterator[list[Member]]:
+    """What came whole before any damage is still given."""
+    sample: list[Member] = []
+    try:
+        for member in members:
+            if sample and _sample_key(member[0]) != _sample_key(sample[0][0]):
+                yield sample
+                sample = []
+            sample.append(member)
+    except (AudioError, tarfile.TarError):
+        yield from [sample] if sample else []
+        raise
+    yield from [sample] if sample else []
 
 
 def _sample_key(name: str) -> str:

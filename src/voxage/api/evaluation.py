@@ -35,7 +35,7 @@ def evaluate(
     """
     return evaluate_classifier(
         model.classifier,
-        as_corpus(corpus),
+        as_corpus(corpus, scheme or model.classifier.recipe.scheme),
         scheme,
         telephone=telephone,
         unit=unit,

@@ -7,10 +7,13 @@ from typing import Annotated
 import typer
 
 from voxage.cli.cache import cache
+from voxage.cli.corpus import corpus_app
 from voxage.cli.evaluate import evaluate, info
+from voxage.cli.inspect import inspect
 from voxage.cli.predict import predict
 from voxage.cli.reproduce import reproduce
 from voxage.cli.segment import segment
+from voxage.cli.survey import survey
 from voxage.cli.train import enroll, recipe, train
 from voxage.version import __version__
 
@@ -21,8 +24,21 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
     epilog="Exit status: 0 done, 1 some inputs failed (the rest are written), 2 wrong usage.",
 )
-for command in (predict, segment, train, enroll, evaluate, info, recipe, reproduce, cache):
+for command in (
+    predict,
+    segment,
+    survey,
+    train,
+    enroll,
+    evaluate,
+    inspect,
+    info,
+    recipe,
+    reproduce,
+    cache,
+):
     app.command()(command)
+app.add_typer(corpus_app, name="corpus")
 
 
 def _print_version(wanted: bool) -> None:

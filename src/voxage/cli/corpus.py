@@ -2,7 +2,7 @@
 
 import json
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated
 
 import typer
 from typer import Option
@@ -16,6 +16,7 @@ from voxage.cli.options import (
     ChannelsOption,
     CorpusArgument,
     EncodingOption,
+    FormatOption,
     SampleRateOption,
     SchemeOption,
 )
@@ -25,10 +26,6 @@ from voxage.corpus.writing import write_manifest
 from voxage.errors import UsageError
 from voxage.model.recipe import DEFAULT_RECIPE, read_recipe
 from voxage.report.corpus import describe_check, describe_cross_validation, describe_split
-
-FormatOption = Annotated[
-    Literal["table", "json"], Option("--format", help="For people, or for programs.")
-]
 
 corpus_app = typer.Typer(no_args_is_help=True, help="Check, split or cross-validate a corpus.")
 

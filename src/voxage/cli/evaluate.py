@@ -2,7 +2,7 @@
 
 import json
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated
 
 from typer import Option
 
@@ -15,20 +15,17 @@ from voxage.cli.options import (
     ChannelsOption,
     CorpusArgument,
     EncodingOption,
+    FormatOption,
     ModelOption,
     SampleRateOption,
     SchemeOption,
-    guard_output,
+    guard_page,
 )
 from voxage.corpus import Corpus, read_corpus
 from voxage.errors import UsageError
 from voxage.model.storage import model_path
 from voxage.report.evaluation import describe_evaluation
 from voxage.report.scores import describe_model
-
-FormatOption = Annotated[
-    Literal["table", "json"], Option("--format", help="For people, or for programs.")
-]
 
 
 def evaluate(
@@ -64,12 +61,11 @@ def evaluate(
     """Score a model, and each of its subsystems, on a labelled corpus, with 95% intervals."""
     with reporting():
         loaded, other = api.load(model), None if against is None else api.load(against)
-        whole = read_corpus(corpus, ReadOptions(sample_rate, encoding, channels))
+        options = ReadOptions(sample_rate, encoding, channels)
+        whole = read_corpus(corpus, options, scheme=scheme or loaded.classifier.recipe.scheme)
         clips = whole if where is None else _select(whole, where)
         if report:
-            guard_output(report, [model_path(model), model_path(against), *whole.files()])
-            if report.suffix.lower() not in (".html", ".htm"):
-                raise UsageError(f"{report} is not named as a page. End it with .html.")
+            guard_page(report, [model_path(model), model_path(against), *whole.files()])
         with progress_bars():
             result = api.evaluate(
                 loaded,

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 from typer import Argument, Option
 
@@ -17,7 +17,8 @@ CorpusArgument = Annotated[
     Path,
     Argument(
         metavar="CORPUS",
-        help="A table of path, speaker, age and gender; or the folder of a corpus.",
+        help="A table of path, speaker, age, gender; or an aGender, Common Voice, Kaldi or "
+        "class-named folder.",
     ),
 ]
 InputsArgument = Annotated[
@@ -36,6 +37,9 @@ PriorOption = Annotated[
     ),
 ]
 FORMAT = Option("--format", help="Without it, a table, or what the output's extension says.")
+FormatOption = Annotated[
+    Literal["table", "json"], Option("--format", help="For people, or for programs.")
+]
 RecordsOutput = Annotated[
     Path | None, Option("--output", "-o", metavar="FILE", help="Write the records here.")
 ]
@@ -99,6 +103,12 @@ ChannelsOption = Annotated[
     int | None,
     Option(metavar="N", help="Interleaved channels; 1 if not given.", rich_help_panel=_HEADERLESS),
 ]
+
+
+def guard_page(page: Path, inputs: Iterable[PathLike | int]) -> None:
+    guard_output(page, inputs)
+    if page.suffix.lower() not in (".html", ".htm"):
+        raise UsageError(f"{page} is not named as a page. End it with .html.")
 
 
 def guard_plot(plot: Path, inputs: Iterable[PathLike | int]) -> None:

@@ -13,7 +13,6 @@ OTHER_NAMES = {
 PATH_NAMES = ("path", *OTHER_NAMES["path"])
 # Spaces of every kind, and the marks of no width that pasting and joining files leave behind.
 BLANKS = "".join(c for c in map(chr, range(0x3001)) if c.isspace()) + "\u200b\ufeff"
-FORMULA_STARTS = ("=", "+", "-", "@")
 
 
 def name_column(heading: str) -> str:

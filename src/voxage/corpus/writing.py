@@ -3,17 +3,14 @@
 import codecs
 import csv
 import os
-import re
 from functools import cache, partial
 from pathlib import Path
 
 from voxage.corpus.clips import Clip, Corpus
-from voxage.corpus.table import FORMULA_STARTS
 from voxage.errors import CorpusError
 from voxage.files import written_whole
 from voxage.labels import parse_gender
-
-_HARMLESS = re.compile(r"-[\d.]*")  # a negative number, or a dash for "unknown"
+from voxage.spreadsheets import marked
 
 
 def write_manifest(corpus: Corpus, path: Path) -> None:
@@ -21,11 +18,11 @@ def write_manifest(corpus: Corpus, path: Path) -> None:
     route = cache(partial(_route, path.resolve().parent))
     with written_whole(path) as file:
         table = csv.writer(codecs.getwriter("utf-8")(file))
-        table.writerow(map(_inert, columns := list(corpus.clips[0].cells)))
+        table.writerow(map(marked, columns := list(corpus.clips[0].cells)))
         for clip in corpus:
             cells = _cells(clip) | {"path": (route(clip.path.parent) / clip.path.name).as_posix()}
             try:
-                table.writerow(_inert(cells[name]) for name in columns)
+                table.writerow(marked(cells[name]) for name in columns)
             except UnicodeEncodeError:
                 raise CorpusError(f"{clip.path} is not named in UTF-8. Rename it.") from None
 
@@ -42,8 +39,3 @@ def _cells(clip: Clip) -> dict[str, str]:
     if clip.gender is None and parse_gender(cells.get("gender", "")):
         cells["gender"] = ""  # its reader found that it cannot be trusted
     return cells
-
-
-def _inert(cell: str) -> str:
-    is_formula = cell.startswith(FORMULA_STARTS) and not _HARMLESS.fullmatch(cell)
-    return f"'{cell}" if is_formula else cell

@@ -13,6 +13,7 @@ from voxage.cache import code_digest, digest
 from voxage.features import encoders
 from voxage.features.listening import Speech
 from voxage.features.mfcc import MfccSettings, speech_mfcc
+from voxage.parallel import one_blas_thread
 
 FeatureName = Literal["mfcc", "functionals", "prosody", "compact", "wav2vec2"]
 
@@ -46,6 +47,7 @@ class Extractor:
             features |= self._paper_features(window.at_rate(self._paper_rate))
         return features
 
+    @one_blas_thread
     def encode(self, window: Speech) -> Speech:
         """The window with its encoders' frames, so that its parts cost little to describe."""
         missing = (self.names & encoders.NAMES) - window.encoded.keys()

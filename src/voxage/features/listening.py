@@ -14,7 +14,7 @@ from voxage.audio import ChannelSplitter, Recording, Track
 from voxage.errors import AudioError
 from voxage.features import speech
 from voxage.features.frames import HOP_S, count_frames
-from voxage.parallel import map_over_cores
+from voxage.parallel import map_over_cores, one_blas_thread
 from voxage.progress import track
 
 WINDOW_S = 20.0
@@ -94,6 +94,7 @@ def sole_voice(voices: list[HeardVoice[Total]]) -> Total | None:
     return speaking[0].total if speaking else None
 
 
+@one_blas_thread
 def locate_speech(samples: Floats, sample_rate: int, allowed: Bools | None = None) -> Speech:
     """Level one window of mono samples, and find the speech in it."""
     levelled = samples - np.float32(samples.mean(dtype=np.float64))
@@ -110,6 +111,7 @@ def _resample(samples: Floats, from_rate: int, to_rate: int) -> Floats:
     return resampled[: len(samples) * to_rate // from_rate]
 
 
+@one_blas_thread
 def _describe_track(
     describe: Callable[[Speech], Total], sample_rate: int, placed: tuple[float, Track]
 ) -> tuple[int, float, Total] | None:

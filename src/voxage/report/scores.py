@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from voxage.labels import SCHEMES
+from voxage.labels import CLASSES, SCHEMES
 from voxage.metrics import TASKS, Confusion, ScoreSummary
 from voxage.report.text import markdown_table, number
 
@@ -17,6 +17,7 @@ def describe_model(info: Mapping[str, Any]) -> str:
     speakers = ", ".join(f"{label} {n}" for label, n in origin["speakers"].items())
     facts = {
         "Classes": ", ".join(info["classes"]),
+        "Never saw": ", ".join(label for label in CLASSES if label not in info["classes"]),
         "Scheme": f"{info['scheme']}: {SCHEMES[info['scheme']].describe()}",
         "Subsystems": (
             f"{weights} (weights in the {recipe['fusion']['method']} fusion)"

@@ -91,6 +91,8 @@ def _connected(address: str) -> Iterator[None]:
     if ray.is_initialized():
         yield
         return
+    if address in ("", "local"):  # Ray would start a cluster, with its usage reports
+        raise UsageError("give the address of a running Ray cluster, or `auto`.")
     try:
         ray.init(address, log_to_driver=False, logging_level=logging.ERROR)
     except (ConnectionError, ValueError, RuntimeError) as error:

@@ -3,7 +3,6 @@
 import codecs
 import csv
 import json
-import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
@@ -16,6 +15,7 @@ from voxage.analysis.records import FIELDS, OCCASIONAL_FIELDS, Record
 from voxage.errors import UsageError
 from voxage.files import written_whole
 from voxage.labels import CLASSES
+from voxage.spreadsheets import marked, unmarked
 
 FileFormat = Literal["jsonl", "csv", "parquet"]
 FORMAT_OF_SUFFIX: dict[str, FileFormat] = {
@@ -26,7 +26,6 @@ FORMAT_OF_SUFFIX: dict[str, FileFormat] = {
 }
 
 _PROBABILITIES = {f"p_{label}": label for label in CLASSES}
-_FORMULA = re.compile(r"'*[=+\-@\t\r]")  # with any apostrophes, so that the mark can be taken off
 _PARQUET_ROWS = 10_000
 
 
@@ -118,14 +117,7 @@ def _flat(record: Record) -> dict[str, Any]:
 
 
 def _as_text(value: object) -> object:
-    """Mark with an apostrophe what a spreadsheet would run as a formula."""
-    return (
-        f"'{value}" if isinstance(value, str) and value != "-" and _FORMULA.match(value) else value
-    )
-
-
-def _unmarked(text: str) -> str:
-    return text[1:] if text.startswith("'") and _FORMULA.match(text) else text
+    return marked(value) if isinstance(value, str) else value
 
 
 def _rows(
@@ -156,10 +148,10 @@ def _json_row(line: str) -> dict[str, Any]:
 def _csv_rows(lines: Iterator[str], cut: bool) -> Iterator[dict[str, Any]]:
     header = next(lines, "")
     delimiter = max(",;\t", key=header.count)  # a spreadsheet may have saved it again
-    columns = [_unmarked(name) for name in next(csv.reader([header], delimiter=delimiter), [])]
+    columns = [unmarked(name) for name in next(csv.reader([header], delimiter=delimiter), [])]
     try:
         for cells in filter(any, csv.reader(lines, delimiter=delimiter, strict=True)):
-            yield {name: _unmarked(cell) or None for name, cell in zip(columns, cells, strict=True)}
+            yield {name: unmarked(cell) or None for name, cell in zip(columns, cells, strict=True)}
     except csv.Error:
         if not cut or next(lines, None) is not None:
             raise

@@ -1,8 +1,7 @@
 """Scoring a model against a labelled corpus, with intervals from resampling its speakers."""
 
-from voxage.analysis.evaluation.hearing import hear_clips
 from voxage.analysis.evaluation.procedure import evaluate_classifier
 from voxage.analysis.evaluation.result import Evaluation
 from voxage.analysis.evaluation.units import Unit
 
-__all__ = ["Evaluation", "Unit", "evaluate_classifier", "hear_clips"]
+__all__ = ["Evaluation", "Unit", "evaluate_classifier"]

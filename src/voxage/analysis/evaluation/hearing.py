@@ -4,7 +4,6 @@ import logging
 from collections.abc import Sequence
 from functools import partial
 
-from voxage.arrays import Floats
 from voxage.audio import Recording, TelephoneRecording
 from voxage.corpus import Clip, Corpus
 from voxage.errors import AudioError
@@ -27,12 +26,6 @@ def gather_evidence(
         classifier.extractor.open()
     results = map_over_cores(partial(_hear_clip, classifiers, corpus, telephone), corpus)
     return list(track(results, "Evaluating", len(corpus)))
-
-
-def hear_clips(classifier: Classifier, corpus: Corpus, *, telephone: bool) -> list[Floats | None]:
-    """Each clip's calibrated log evidence, or None if it cannot be read."""
-    heard = gather_evidence([classifier], corpus, telephone=telephone)
-    return [None if each is None else classifier.calibrate(each[0]) for each in heard]
 
 
 def _hear_clip(

@@ -11,13 +11,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from voxage.arrays import Bools, Ints
-from voxage.corpus.table import BLANKS, FORMULA_STARTS, OTHER_NAMES, PATH_NAMES, name_column
+from voxage.corpus.table import BLANKS, OTHER_NAMES, PATH_NAMES, name_column
 from voxage.errors import CorpusError
+from voxage.spreadsheets import FORMULA_START
 
 HEADER_SEARCH_ROWS = 200
 _BATCH_ROWS = 4096
 # The apostrophe that keeps a spreadsheet from running a cell is not part of it.
-_MARKED_AS_TEXT = "^'([" + "".join(f"\\{start}" for start in FORMULA_STARTS) + "])"
+_MARKED_AS_TEXT = f"^'({FORMULA_START})"
 
 
 @dataclass(frozen=True)

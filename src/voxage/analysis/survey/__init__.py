@@ -1,0 +1,6 @@
+"""The make-up of a whole collection, from its records."""
+
+from voxage.analysis.survey.summary import MakeUp, Share, Survey, survey_records
+from voxage.analysis.survey.voices import MEASURES, column_to_keep
+
+__all__ = ["MEASURES", "MakeUp", "Share", "Survey", "column_to_keep", "survey_records"]

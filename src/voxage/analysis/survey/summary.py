@@ -1,0 +1,132 @@
+"""A survey's figures."""
+
+import logging
+from collections.abc import Iterable
+from dataclasses import asdict, dataclass
+from typing import Any
+
+import numpy as np
+
+from voxage.analysis.records import Record
+from voxage.analysis.survey.shares import draw_shares, estimate_shares
+from voxage.analysis.survey.voices import MEASURES, Voices, by_file
+from voxage.arrays import Floats
+from voxage.errors import UsageError
+from voxage.labels import AGE_GROUP_OF, AGE_GROUPS, CLASSES, GENDER_OF, GENDERS
+from voxage.model.priors import Prior, write_prior
+from voxage.progress import track
+
+MOST_GROUPS = 100  # the smaller ones beyond these are surveyed together
+OTHERS = "(all others)"
+
+_INTERVAL = (0.025, 0.975)
+_VIEWS = {
+    "gender": (GENDERS, GENDER_OF),
+    "age_group": (AGE_GROUPS, AGE_GROUP_OF),
+    "classes": (CLASSES, {label: label for label in CLASSES}),
+}
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Share:
+    """In percent of what has an answer, with a 95% interval that includes the model's error."""
+
+    percent: float
+    low: float
+    high: float
+
+
+@dataclass(frozen=True)
+class MakeUp:
+    """A collection, measured in files, in hours of speech or in speakers.
+
+    The shares are empty if nothing has an answer.
+    """
+
+    total: float
+    unanswered_percent: float
+    gender: dict[str, Share]
+    age_group: dict[str, Share]
+    classes: dict[str, Share]
+
+
+@dataclass(frozen=True)
+class Survey:
+    """`overall`, and each of `groups`, has a `MakeUp` under `files`, `hours` and `speakers`."""
+
+    overall: dict[str, MakeUp]
+    by: str | None
+    groups: dict[str, dict[str, MakeUp]]
+    statuses: dict[str, int]  # of files
+    models: list[str]
+    scheme: str | None
+
+    def to_dict(self) -> dict[str, Any]:
+        return asdict(self)
+
+
+def survey_records(
+    records: Iterable[Record], by: str | None = None, unnamed_prior: Prior = "population"
+) -> Survey:
+    # Apart, because a speaker who is in two groups is still one speaker overall.
+    voices, grouped = Voices(None, unnamed_prior), Voices(by, unnamed_prior)
+    for file in by_file(records):
+        voices.add_file(file)
+        if by:
+            grouped.add_file(file)
+    if not voices.statuses:
+        raise UsageError("there are no records to survey.")
+    schemes = sorted({scheme for _, scheme in voices.settings if scheme})
+    if len(schemes) > 1:
+        raise UsageError(f"the records mix the schemes {' and '.join(schemes)}. Survey them apart.")
+    if (None, None) in voices.settings:
+        log.warning("Some records name no prior, and are taken as %s.", write_prior(unnamed_prior))
+    return Survey(
+        overall=_make_ups(voices, {"": [0]})[""],
+        by=by,
+        groups=_make_ups(grouped, _largest_groups(grouped)) if by else {},
+        statuses=dict(voices.statuses),
+        models=sorted({model for model, _ in voices.settings if model}),
+        scheme=schemes[0] if schemes else None,
+    )
+
+
+def _largest_groups(voices: Voices) -> dict[str, list[int]]:
+    sizes = np.bincount(voices.groups, np.add(*voices.weights("files")))
+    ranked = sorted(voices.group_numbers.items(), key=lambda group: -sizes[group[1]])
+    members = {name: [number] for name, number in sorted(ranked[:MOST_GROUPS])}
+    others = [number for _, number in ranked[MOST_GROUPS:]]
+    return members | ({OTHERS: others} if others else {})
+
+
+def _make_ups(voices: Voices, members: dict[str, list[int]]) -> dict[str, dict[str, MakeUp]]:
+    likelihoods, weights = voices.likelihoods(), {x: voices.weights(x) for x in MEASURES}
+    make_ups = {}
+    for name, numbers in track(members.items(), "Estimating", len(members)):
+        chosen = np.isin(voices.groups, numbers)
+        make_ups[name] = {
+            measure: _make_up(likelihoods[chosen], answered[chosen], float(lost[chosen].sum()))
+            for measure, (answered, lost) in weights.items()
+        }
+    return make_ups
+
+
+def _make_up(likelihoods: Floats, weights: Floats, unanswered: float) -> MakeUp:
+    total = float(weights.sum()) + unanswered
+    views: dict[str, dict[str, Share]] = {name: {} for name in _VIEWS}
+    if weights.any():
+        likelihoods, weights = likelihoods[weights > 0], weights[weights > 0]
+        shares = estimate_shares(likelihoods, weights)
+        draws = draw_shares(likelihoods, weights, np.random.default_rng(0))
+        for name, (values, value_of) in _VIEWS.items():
+            for value in values:
+                inside = np.array([value_of[label] == value for label in CLASSES])
+                views[name][value] = _share(float(shares @ inside), draws @ inside)
+    return MakeUp(round(total, 4), round(100 * unanswered / total, 2) if total else 0, **views)
+
+
+def _share(estimate: float, draws: Floats) -> Share:
+    low, high = np.quantile(draws, _INTERVAL).clip(0, 1).tolist()
+    return Share(*(round(100 * x, 1) for x in (estimate, min(low, estimate), max(high, estimate))))

@@ -1,0 +1,61 @@
+"""The make-up of a collection."""
+
+import os
+from collections.abc import Iterable, Iterator
+from itertools import groupby
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from voxage.analysis.batch.record_files import holds_records, read_records
+from voxage.analysis.inputs import Input
+from voxage.analysis.records import Record
+from voxage.analysis.survey import Survey, column_to_keep, survey_records
+from voxage.api.model import Model, load
+from voxage.audio import ReadOptions
+from voxage.corpus import is_corpus
+from voxage.model.priors import Prior
+
+
+def survey(
+    sources: Input | Iterable[Input | Record],
+    *,
+    model: Model | None = None,
+    by: str | None = None,
+    scheme: str | None = None,
+    prior: Prior = "population",
+    options: ReadOptions | None = None,
+    ray: str | None = None,
+) -> Survey:
+    """The shares of each gender and age group, by files, hours and speakers.
+
+    Parameters
+    ----------
+    sources
+        What `predict` takes, records, or files of saved records; one, or any number.
+    by
+        A column of the corpus or the records, or `folder`.
+    prior
+        Only for records that do not name the prior that they were made under.
+    """
+    is_one = isinstance(sources, str | bytes | os.PathLike | np.ndarray) or is_corpus(sources)
+    listed: Any = [sources] if is_one or hasattr(sources, "read") else sources
+
+    def records() -> Iterator[Record]:
+        for is_ready, run in groupby(listed, _is_ready):
+            if not is_ready:
+                yield from (model or load()).predict_many(
+                    run, scheme=scheme, options=options, keep=column_to_keep(by), ray=ray
+                )
+                continue
+            for each in run:
+                yield from [each] if isinstance(each, Record) else read_records(Path(each))
+
+    return survey_records(records(), by, prior)
+
+
+def _is_ready(source: object) -> bool:
+    if isinstance(source, str | os.PathLike):
+        return holds_records(os.fspath(source))
+    return isinstance(source, Record)

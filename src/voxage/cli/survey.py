@@ -1,0 +1,86 @@
+"""`voxage survey`."""
+
+import json
+from collections.abc import Iterator
+from itertools import chain
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from voxage import api
+from voxage.analysis.batch import DEFAULT_TIMEOUT_S, run_batch
+from voxage.analysis.batch.record_files import holds_records, read_records
+from voxage.analysis.estimates import Estimator
+from voxage.analysis.inputs import Lister
+from voxage.analysis.prediction import Predictor
+from voxage.analysis.records import Record
+from voxage.analysis.survey import column_to_keep, survey_records
+from voxage.audio import ReadOptions
+from voxage.cli import options as o
+from voxage.cli.batches import Inputs
+from voxage.cli.console import log, progress_bars, reporting
+from voxage.errors import UsageError
+from voxage.model.storage import model_path
+from voxage.progress import track
+from voxage.report.survey import describe_survey
+
+
+def survey(
+    inputs: Annotated[
+        list[str],
+        Argument(metavar="INPUT", help="What predict takes, or records that were saved."),
+    ],
+    model: o.ModelOption = None,
+    by: Annotated[
+        str | None, Option(metavar="COLUMN", help="Break down by this column, or by folder.")
+    ] = None,
+    output_format: o.FormatOption = "table",
+    output: Annotated[
+        Path | None, Option("--output", "-o", metavar="FILE.html", help="Also write a page.")
+    ] = None,
+    scheme: o.SchemeOption = None,
+    prior: Annotated[
+        str, Option(metavar="NAME|SHARES", help="Of saved records that do not name their own.")
+    ] = "population",
+    timeout: o.TimeoutOption = DEFAULT_TIMEOUT_S,
+    ray: o.RayOption = None,
+    channel: o.ChannelOption = None,
+    start: o.StartOption = None,
+    end: o.EndOption = None,
+    encoding: o.EncodingOption = None,
+    sample_rate: o.SampleRateOption = None,
+    channels: o.ChannelsOption = None,
+) -> None:
+    """Estimate the age and gender make-up of a whole collection."""
+    with reporting():
+        options = ReadOptions(sample_rate, encoding, channels, channel, start, end)
+        saved = dict.fromkeys(filter(holds_records, inputs))
+        sounds = [name for name in inputs if name not in saved]
+        if not sounds and (model or scheme or options != ReadOptions()):
+            raise UsageError("saved records keep their own model, scheme, channels and times.")
+        listed = Inputs(sounds, Lister(options, column_to_keep(by))) if sounds else None
+        if output:
+            o.guard_page(
+                output, chain([model_path(model)], saved, listed.files() if listed else ())
+            )
+
+        def predicted(listed: Inputs) -> Iterator[Record]:
+            job = Predictor(Estimator(api.load(model).classifier, "population", scheme))
+            results = run_batch(job, listed.items(), timeout_s=timeout, ray=ray)
+            for result in track(results, "Predicting", listed.outline.n_items):
+                if result.records[0].error:
+                    log.error("%s", result.records[0].error)
+                yield from result.records
+
+        records = chain(
+            *(read_records(Path(x)) for x in saved), predicted(listed) if listed else ()
+        )
+        with progress_bars():
+            result = survey_records(records, by, prior)
+        is_json = output_format == "json"
+        print(json.dumps(result.to_dict(), indent=2) if is_json else describe_survey(result))
+        if output:
+            from voxage.report.survey_page import write_survey_page  # slow to import
+
+            write_survey_page(result, output)

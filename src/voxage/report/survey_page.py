@@ -1,0 +1,60 @@
+"""A survey as one self-contained page with plots."""
+
+from pathlib import Path
+
+import numpy as np
+
+from voxage.analysis.survey import MEASURES, Survey
+from voxage.labels import CLASSES
+from voxage.report.figures import CLASS_COLOURS, data_url, drawing
+from voxage.report.pages import write_page
+from voxage.report.survey import MEASURE_NAMES, group_name, group_table, notes, overall_table
+from voxage.report.text import class_name, printable
+
+_LONGEST_NAME = 32
+
+
+def write_survey_page(survey: Survey, path: Path) -> None:
+    write_page(
+        path,
+        "survey.html",
+        survey=survey,
+        overall=overall_table(survey),
+        overall_plot=_plot_classes(survey),
+        groups=[group_table(survey, measure) for measure in MEASURES] if survey.by else [],
+        groups_plot=_plot_groups(survey) if survey.by else None,
+        notes=notes(survey),
+    )
+
+
+def _plot_classes(survey: Survey) -> str:
+    with drawing(10, 3.2) as figure:
+        panels = figure.subplots(1, len(MEASURES), sharex=True, sharey=True)
+        for axes, measure in zip(panels, MEASURES, strict=True):
+            for label, share in survey.overall[measure].classes.items():
+                spread = [[share.percent - share.low], [share.high - share.percent]]
+                axes.barh(class_name(label), share.percent, xerr=spread, color=CLASS_COLOURS[label])
+            axes.set(title=MEASURE_NAMES[measure], xlabel="Percent")
+        panels[0].invert_yaxis()
+    return data_url(figure)
+
+
+def _plot_groups(survey: Survey) -> str:
+    names = [printable(group_name(name)) for name in survey.groups]
+    names = [x if len(x) <= _LONGEST_NAME else f"…{x[1 - _LONGEST_NAME :]}" for x in names]
+    with drawing(10, 1.5 + 0.28 * len(names)) as figure:
+        panels = figure.subplots(1, len(MEASURES), sharey=True)
+        for axes, measure in zip(panels, MEASURES, strict=True):
+            left = np.zeros(len(names))
+            for label in CLASSES:
+                shares = (group[measure].classes.get(label) for group in survey.groups.values())
+                widths = [share.percent if share else 0 for share in shares]
+                style = {"color": CLASS_COLOURS[label], "label": class_name(label)}
+                axes.barh(range(len(names)), widths, left=left, **style)
+                left += widths
+            axes.set(title=MEASURE_NAMES[measure], xlabel="Percent", xlim=(0, 100))
+        panels[0].set_yticks(range(len(names)), names)
+        panels[0].set_ylim(len(names) - 0.5, -0.5)
+        handles = panels[0].get_legend_handles_labels()
+        figure.legend(*handles, loc="outside lower center", ncols=len(CLASSES), columnspacing=1)
+    return data_url(figure)

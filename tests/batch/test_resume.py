@@ -1,0 +1,147 @@
+import resource
+import shutil
+import signal
+import subprocess
+import time
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+
+from tests.commands import command, rows_of, run, run_process
+from voxage.analysis.batch.record_files import Layout, line_writer, open_text, read_records
+from voxage.analysis.records import CORPUS_FIELDS, Record
+
+FORMATS = ["csv", "jsonl", "parquet"]
+
+
+def whole_run(*arguments, suffix):
+    assert run(*arguments, "-o", f"whole.{suffix}").exit_code == 0
+    return rows_of(Path(f"whole.{suffix}"))
+
+
+def test_every_format_holds_the_librarys_records_with_the_model_and_prior(model, clips):
+    (clips / "00.wav").rename(clips / "=1+1.wav")
+    prior = "child=0,youth=1,adult=7,senior=2"
+    expected = model.predict("clips/[=0]*", prior=prior)
+    for suffix in FORMATS:
+        rows = whole_run("predict", "clips/[=0]*", "--prior", prior, suffix=suffix)
+        assert {(row["model"], row["prior"]) for row in rows} == {(model.info()["model"], prior)}
+        assert list(read_records(Path(f"whole.{suffix}"))) == expected
+
+
+@settings(suppress_health_check=[HealthCheck.function_scoped_fixture])
+@given(st.text("'=+-@\t\r\n\",; aé", min_size=1), st.sampled_from(["csv", "jsonl"]))
+def test_any_text_comes_back_from_a_file_and_never_starts_a_formula(tmp_path, text, suffix):
+    record = Record(source=text, status="no_speech", speaker=text, columns={"note": text})
+    with open_text(path := tmp_path / f"r.{suffix}", "w") as file:
+        line_writer(file, suffix, Layout(frozenset(CORPUS_FIELDS), ["note"]))(record)
+    assert list(read_records(path)) == [record]
+    cell = rows_of(path)[0]["note"]
+    assert suffix != "csv" or cell == "-" or cell[0] not in "=+-@\t\r"
+
+
+@pytest.mark.parametrize(
+    ("suffix", "how"), [*((x, "SIGKILL") for x in FORMATS), ("parquet", "SIGINT")]
+)
+def test_a_killed_run_goes_on_with_nothing_lost_or_doubled(clips, suffix, how):
+    expected, output = whole_run("predict", "clips", suffix=suffix), Path(f"out.{suffix}")
+    journal = Path(f"{output}.unfinished") if suffix == "parquet" else output
+    with subprocess.Popen(command("predict", "clips", "-o", output, "--resume")) as process:
+        while not (journal.exists() and journal.read_text().count("\n") > 6):
+            time.sleep(0.002)
+        process.send_signal(getattr(signal, how))
+    assert process.returncode in (-signal.SIGKILL, 130)
+    result = run("predict", "clips", "-o", output, "--resume")
+    assert 3 < int(result.stderr.split()[1]) < 40
+    assert rows_of(output) == expected
+    assert not list(Path().glob("*.unfinished"))
+
+
+@pytest.mark.parametrize(("job", "suffix"), [("predict", "csv"), ("segment", "jsonl")])
+def test_a_file_that_was_cut_at_any_line_or_within_one_is_completed(clips, job, suffix):
+    Path("m.csv").write_text('path,id\nclips/03.wav,x\nclips/03.wav,x\nclips/00.wav,"two\nlines"\n')
+    expected = whole_run(job, "m.csv", "clips/07.wav", suffix=suffix)
+    whole = Path(f"whole.{suffix}").read_bytes()
+    line_ends = [i + 1 for i, byte in enumerate(whole) if byte == 10]
+    for size in [0, 5, *line_ends, *(end - 20 for end in line_ends[::2])]:
+        (output := Path(f"out.{suffix}")).write_bytes(whole[:size])
+        assert run(job, "m.csv", "clips/07.wav", "-o", output, "--resume").exit_code == 0
+        assert rows_of(output) == expected, size
+
+
+@pytest.mark.parametrize("suffix", FORMATS)
+def test_a_run_that_fills_the_disk_says_so_and_goes_on_once_there_is_room(clips, suffix):
+    expected, output = whole_run("predict", "clips", suffix=suffix), Path(f"disk/out.{suffix}")
+    Path("disk").mkdir()
+    mount = ["mount", "-t", "tmpfs", "-o", "size=4k", "tmpfs", "disk"]
+    is_mounted = subprocess.run(mount, capture_output=True).returncode == 0
+
+    def limit():  # a quota does for a small disk, where one cannot be mounted
+        if not is_mounted:
+            resource.setrlimit(resource.RLIMIT_FSIZE, (4096, 4096))
+
+    try:
+        for _ in range(2):
+            result = run_process("predict", "clips", "-o", output, "--resume", preexec_fn=limit)
+            assert (result.returncode, b"cannot be written" in result.stderr) == (1, True)
+            assert [path.stat().st_size for path in Path("disk").iterdir()] == [4096]
+        if is_mounted:
+            subprocess.run(["mount", "-o", "remount,size=1m", "disk"], check=True)
+        assert run("predict", "clips", "-o", output, "--resume").exit_code == 0
+        assert rows_of(output) == expected
+    finally:
+        if is_mounted:
+            subprocess.run(["umount", "disk"], check=True)
+
+
+@pytest.mark.parametrize("suffix", FORMATS)
+def test_failures_are_tried_again_new_files_are_added_and_nothing_else_is_read(clips, suffix):
+    output, sound = Path(f"out.{suffix}"), (clips / "01.wav").read_bytes()
+    (clips / "01.wav").write_bytes(b"")
+    assert run("predict", "clips/0[0-2].wav", "-o", output).exit_code == 1
+    (clips / "01.wav").write_bytes(sound)
+    (clips / "00.wav").write_bytes(b"")
+    (clips / "02.wav").unlink()
+    assert run("predict", clips / "0[0-4].wav", "-o", output, "--resume").exit_code == 0
+    found = sorted((Path(row["source"]).stem, row["status"]) for row in rows_of(output))
+    assert found == [(name, "ok") for name in ("00", "01", "02", "03", "03", "04")]
+
+
+@pytest.mark.parametrize("suffix", FORMATS)
+def test_another_runs_rows_are_never_mixed_in(clips, li_model, suffix):
+    li_model.save("li.voxage")
+    Path("m.csv").write_text("path,city\nclips/00.wav,a\nclips/01.wav,b\n")
+    Path("other.csv").write_text("path,city\nclips/01.wav,b\n")
+    run("predict", "m.csv", "-o", output := Path(f"out.{suffix}"))
+    before = output.read_bytes()
+    for arguments, cause in [
+        ("predict m.csv --model li.voxage", "the model"),
+        ("predict m.csv --prior balanced", "the prior"),
+        ("predict m.csv --scheme agender", "the scheme"),
+        ("predict other.csv", "no input has that row"),
+        ("predict m.csv --keep city", "Resume it just as"),
+        ("segment m.csv", "Resume it just as"),
+    ]:
+        result = run(*arguments.split(), "-o", output, "--resume")
+        assert (result.exit_code, cause in result.stderr) == (2, True), arguments
+        assert output.read_bytes() == before
+    assert not list(Path().glob("*.unfinished"))
+
+
+@pytest.mark.parametrize("suffix", FORMATS)
+def test_a_file_that_is_not_ours_is_not_resumed(clips, suffix):
+    Path(f"notes.{suffix}").write_text("my notes")
+    assert run("predict", "clips", "-o", f"notes.{suffix}", "--resume").exit_code == 2
+    assert Path(f"notes.{suffix}").read_text() == "my notes"
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    ["--resume", "--resume -o out.txt", "--format parquet", "--timeout 0", "--keep status"],
+)
+def test_wrong_usage_writes_nothing(clips, arguments):
+    shutil.rmtree(clips)
+    result = run("predict", "a.wav", *arguments.split())
+    assert (result.exit_code, result.stdout, list(Path().iterdir())) == (2, "", [])

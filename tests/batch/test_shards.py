@@ -1,0 +1,140 @@
+import io
+from pathlib import Path
+
+import pytest
+
+import voxage
+from tests.commands import json_lines, rows_of, run, run_process
+from tests.voices import MAN, WOMAN, encoded, samples_of
+
+SOUNDS = [(MAN, "male"), (WOMAN, "female")] * 2
+GENDERS = [gender for _, gender in SOUNDS]
+
+
+@pytest.fixture(scope="module")
+def shards(tmp_path_factory):
+    """Written by each project's own library."""
+    import datasets
+    import webdataset
+
+    folder = tmp_path_factory.mktemp("shards")
+    columns = {
+        "audio": [{"bytes": path.read_bytes(), "path": path.name} for path, _ in SOUNDS],
+        "client_id": [7, 8, 7, 8],
+        "Locale": ["en", "=de", "en", None],
+    }
+    table = datasets.Dataset.from_dict(columns).cast_column("audio", datasets.Audio(decode=False))
+    table.to_parquet(folder / "part-0.parquet", batch_size=3)
+    with webdataset.TarWriter(str(folder / "part-1.tar")) as archive:
+        for number, (path, gender) in enumerate(SOUNDS):
+            notes = {"speaker": gender[0], "gender": gender, "locale": "fr"}
+            sample = {"wav.flac": path.read_bytes(), "json": notes, "txt": "words"}
+            archive.write({"__key__": f"v1.0/{number}", **sample})
+    return folder
+
+
+@pytest.fixture(scope="module")
+def bucket(shards):
+    """The shards and a recording, on an S3 server on loopback."""
+    import fsspec
+    from moto.server import ThreadedMotoServer
+
+    server = ThreadedMotoServer("127.0.0.1", 0, verbose=False)
+    server.start()
+    address = "http://{}:{}".format(*server.get_host_and_port())
+    with pytest.MonkeyPatch.context() as patch:
+        for name in ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"):
+            patch.setenv(name, "test")
+        patch.setenv("AWS_ENDPOINT_URL", address)
+        patch.setenv("AWS_DEFAULT_REGION", "us-east-1")
+        patch.setenv("AWS_EC2_METADATA_DISABLED", "true")
+        storage = fsspec.filesystem("s3", skip_instance_cache=True)
+        storage.mkdir("speech")
+        storage.put([str(x) for x in sorted(shards.iterdir())], "speech/shards/")
+        storage.put([str(MAN), str(WOMAN)], "speech/loose/")
+        yield address
+    server.stop()
+
+
+def test_hugging_face_parquet_gives_each_rows_record(model, shards):
+    records = list(model.predict_many([shards / "part-0.parquet"], keep=["locale"]))
+    assert [r.probabilities for r in records] == [
+        model.predict(p)[0].probabilities for p, _ in SOUNDS
+    ]
+    assert (records[3].source, records[3].id) == (f"{shards}/part-0.parquet#3", "woman.flac")
+    assert [(r.speaker, r.columns["locale"]) for r in records[1::2]] == [("8", "=de"), ("8", "")]
+
+
+def test_webdataset_gives_each_samples_record_with_its_notes(model, shards):
+    records = model.predict(shards / "part-1.tar")
+    assert [r.gender for r in records] == [r.declared_gender for r in records] == GENDERS
+    assert (records[1].source, records[1].id) == (f"{shards}/part-1.tar#v1.0/1.wav.flac", "v1.0/1")
+    assert [r.clips for r in model.predict(shards / "part-1.tar", by="speaker")] == [2, 2]
+
+
+def test_a_folders_shards_are_read_unless_it_holds_recordings(model, shards, tmp_path):
+    assert [each.gender for each in model.predict(shards)] == GENDERS * 2
+    (tmp_path / "backup.tar").symlink_to(shards / "part-1.tar")
+    (tmp_path / "one.flac").symlink_to(MAN)
+    assert len(model.predict(tmp_path)) == 1
+
+
+@pytest.mark.parametrize("name", ["part-0.parquet", "part-1.tar"])
+def test_a_cut_shard_is_an_error_and_resumes_once_it_is_whole(shards, tmp_path, name):
+    whole, shard, output = (shards / name).read_bytes(), tmp_path / name, tmp_path / "out.jsonl"
+    shard.write_bytes(whole[: len(whole) * 2 // 3])
+    assert run("predict", shard, "-o", output).exit_code == 1
+    assert rows_of(output)[-1]["source"] == str(shard)
+    shard.write_bytes(whole)
+    assert run("predict", shard, "-o", output, "--resume").exit_code == 0
+    assert [row["gender"] for row in rows_of(output)] == GENDERS
+
+
+def test_a_tar_that_ends_between_two_members_is_still_an_error(model, shards, tmp_path):
+    import tarfile
+
+    with tarfile.open(shards / "part-1.tar") as archive:
+        size = archive.getmembers()[6].offset
+    (tmp_path / "cut.tar").write_bytes((shards / "part-1.tar").read_bytes()[:size])
+    records = model.predict(tmp_path / "cut.tar")
+    assert [each.gender for each in records] == ["male", "female", None]
+    assert "cut short" in records[-1].error
+
+
+def test_a_path_in_a_shard_is_never_followed(model, tmp_path):
+    import pyarrow as pa
+    import pyarrow.parquet
+
+    rows = [{"bytes": None, "path": str(MAN)}, None, {"bytes": b"junk", "path": "a.wav"}]
+    rows += [{"bytes": encoded(samples_of(MAN), format="RAW", subtype="PCM_16"), "path": "a.sln16"}]
+    pyarrow.parquet.write_table(pa.table({"audio": rows}), tmp_path / "t.parquet")
+    assert [each.status for each in model.predict(tmp_path / "t.parquet")] == ["error"] * 3 + ["ok"]
+
+
+def test_s3_shards_folders_and_patterns_give_the_local_records(model, shards, bucket):
+    inputs = ["s3://speech/shards", "s3://speech/loose/*.flac", "s3://speech/gone.tar"]
+    result = run_process("predict", *inputs, "--format", "jsonl")
+    *records, gone = json_lines(result.stdout)
+    local = list(model.predict_many([shards, MAN, WOMAN]))
+    assert [each["probabilities"] for each in records] == [each.probabilities for each in local]
+    assert records[0]["source"] == "s3://speech/shards/part-0.parquet#0"
+    assert (gone["status"], result.returncode) == ("error", 1)
+
+
+def test_a_signed_address_is_read_and_its_secret_is_not_written(model, bucket):
+    import fsspec
+
+    storage = fsspec.filesystem("s3", skip_instance_cache=True)
+    records = model.predict(storage.sign("speech/shards/part-1.tar"))
+    assert [each.gender for each in records] == GENDERS
+    assert "?" not in records[0].source
+
+
+def test_only_what_the_user_names_is_fetched(model, bucket, tmp_path):
+    assert "only shards" in model.predict(f"{bucket}/speech/loose/man.flac")[0].error
+    assert model.predict(Path("s3://speech/loose/man.flac"))[0].status == "error"
+    (tmp_path / "m.csv").write_text("path\ns3://speech/loose/man.flac\n")
+    assert [each.status for each in model.predict(tmp_path / "m.csv")] == ["error"]
+    upload = io.BytesIO(b"junk")
+    upload.name = "s3://speech/loose/man.flac"
+    assert voxage.load().predict(upload)[0].status == "error"

@@ -1,0 +1,125 @@
+import os
+import signal
+import subprocess
+import threading
+import time
+
+import psutil
+import pytest
+
+import voxage
+from tests.commands import command, json_lines, run, run_process
+from tests.voices import MAN, WOMAN
+from voxage.parallel import n_cores
+
+
+def workers_of(process):
+    return [each for each in process.children() if "batch.worker" in " ".join(each.cmdline())]
+
+
+def test_workers_give_the_records_that_this_process_does(model, clips):
+    one_by_one = [
+        r for path in sorted(clips.iterdir()) for r in model.predict(f"clips/{path.name}")
+    ]
+    assert model.predict("clips") == model.predict("clips/*.wav") == one_by_one
+    assert model.predict("**/*.wav") == one_by_one
+
+
+def test_kept_workers_follow_a_change_of_model_prior_and_folder(
+    model, li_model, clips, monkeypatch
+):
+    model.predict("clips/0[01].wav")
+    monkeypatch.chdir(clips)
+    for each, prior in [(model, "balanced"), (li_model, "balanced"), (model, "population")]:
+        expected = [each.predict(name, prior=prior)[0] for name in ("00.wav", "01.wav")]
+        assert each.predict("0[01].wav", prior=prior) == expected
+
+
+def test_a_name_with_wildcards_in_it_is_first_a_file(model, clips):
+    (clips / "00.wav").rename("take [1].wav")
+    assert [each.source for each in model.predict("take [1].wav")] == ["take [1].wav"]
+    assert "matches nothing" in model.predict("*.flac")[0].error
+
+
+def test_a_file_that_hangs_costs_one_record(model, tmp_path):
+    os.mkfifo(tmp_path / "stuck.wav")
+    records = list(model.predict_many([MAN, tmp_path / "stuck.wav", WOMAN], timeout_s=3))
+    assert [each.gender for each in records] == ["male", None, "female"]
+    assert "no sound for 3 s" in records[1].error
+
+
+def test_a_file_that_crashes_its_worker_each_time_costs_one_record(model, tmp_path):
+    os.mkfifo(poison := tmp_path / "poison.wav")
+
+    def crash_its_readers():
+        for _ in range(2):
+            with poison.open("wb"):  # returns once a worker has it open
+                time.sleep(0.2)
+                for worker in workers_of(psutil.Process()):
+                    files = (
+                        fd.resolve() for fd in type(poison)(f"/proc/{worker.pid}/fd").iterdir()
+                    )
+                    if poison in files:
+                        worker.send_signal(signal.SIGSEGV)
+                time.sleep(0.2)
+
+    threading.Thread(target=crash_its_readers, daemon=True).start()
+    records = list(model.predict_many([MAN, poison, WOMAN]))
+    assert [each.gender for each in records] == ["male", None, "female"]
+    assert "crashed" in records[1].error
+
+
+def test_a_worker_that_is_killed_from_outside_costs_nothing(model, clips):
+    expected, records = model.predict("clips"), model.predict_many(["clips"])
+    first = next(records)
+    for worker in workers_of(psutil.Process()):
+        worker.kill()
+    assert [first, *records] == expected
+
+
+def test_workers_end_with_a_parent_that_is_killed(clips):
+    arguments = command("predict", *[clips] * 20, "--format", "jsonl")
+    with subprocess.Popen(arguments, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
+        process.stdout.readline()
+        workers = workers_of(psutil.Process(process.pid))
+        process.kill()
+        assert process.stderr.read() == b""  # it ends when the last worker does
+    assert 1 <= len(workers) <= n_cores()
+
+
+def test_a_shells_pipes_are_read_where_they_are_open():
+    line = f"{' '.join(command('predict'))} <(cat {MAN}) <(cat {WOMAN}) --format jsonl"
+    printed = subprocess.run(["bash", "-c", line], capture_output=True, check=True).stdout
+    assert [each["gender"] for each in json_lines(printed)] == ["male", "female"]
+
+
+def test_a_module_in_the_data_folder_is_never_imported_by_a_worker(clips):
+    (clips.parent / "numpy.py").write_text("raise SystemExit(9)")
+    arguments = command("predict", "clips/0[01].wav")
+    assert subprocess.run([arguments[0], "-P", *arguments[1:]], capture_output=True).returncode == 0
+
+
+def test_an_endless_iterable_is_taken_a_few_at_a_time(model):
+    taken = []
+
+    def endless():
+        while True:
+            taken.append(1)
+            yield MAN
+
+    records = model.predict_many(endless())
+    assert next(records).gender == "male"
+    records.close()
+    assert len(taken) <= 4 * n_cores() + 2
+
+
+def test_the_number_of_cores_can_be_chosen(monkeypatch):
+    monkeypatch.setenv("VOXAGE_CORES", "3")
+    assert n_cores() == 3
+    assert (
+        run_process("predict", MAN, WOMAN, env=os.environ | {"VOXAGE_CORES": "1"}).returncode == 0
+    )
+    monkeypatch.setenv("VOXAGE_CORES", "all")
+    assert run("predict", MAN, WOMAN).exit_code == 2
+    with pytest.raises(voxage.UsageError, match="VOXAGE_CORES"):
+        n_cores()
