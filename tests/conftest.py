@@ -1,4 +1,5 @@
 import os
+import shutil
 from pathlib import Path
 
 import pytest
@@ -46,6 +47,17 @@ def unseen_csv(tmp_path_factory):
 def li_model(train_csv, dev_csv):
     """All seven subsystems, on 16 Gaussians."""
     return voxage.train(train_csv, dev=dev_csv, recipe=small_recipe("li2013"))
+
+
+@pytest.fixture
+def browser():
+    from playwright.sync_api import sync_playwright
+
+    if not (chromium := shutil.which("chromium")):
+        pytest.skip("there is no chromium")
+    flags = ["--disable-gpu", "--disable-quic", "--disable-background-networking"]
+    with sync_playwright() as driver:
+        yield driver.chromium.launch(executable_path=chromium, args=flags)
 
 
 @pytest.fixture(scope="session")

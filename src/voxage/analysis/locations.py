@@ -15,7 +15,7 @@ def is_location(name: str) -> bool:
 
 
 def is_web_address(name: str) -> bool:
-    return name.lower().startswith(("http://", "https://"))
+    return name.lower().startswith(("http://", "https://", "ftp://"))
 
 
 def list_location(location: str) -> list[str]:

@@ -13,6 +13,7 @@ from voxage.cli.inspect import inspect
 from voxage.cli.predict import predict
 from voxage.cli.reproduce import reproduce
 from voxage.cli.segment import segment
+from voxage.cli.serve import serve
 from voxage.cli.survey import survey
 from voxage.cli.train import enroll, recipe, train
 from voxage.version import __version__
@@ -28,6 +29,7 @@ for command in (
     predict,
     segment,
     survey,
+    serve,
     train,
     enroll,
     evaluate,

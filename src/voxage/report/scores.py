@@ -16,6 +16,7 @@ def describe_model(info: Mapping[str, Any]) -> str:
     weights = ", ".join(f"{name} {share:.2f}" for name, share in info["subsystems"].items())
     speakers = ", ".join(f"{label} {n}" for label, n in origin["speakers"].items())
     facts = {
+        "Model": info["model"],
         "Classes": ", ".join(info["classes"]),
         "Never saw": ", ".join(label for label in CLASSES if label not in info["classes"]),
         "Scheme": f"{info['scheme']}: {SCHEMES[info['scheme']].describe()}",

@@ -6,10 +6,14 @@ which the posteriors add up to that same prior.
 
 import numpy as np
 
-from voxage.arrays import Floats
+from voxage.arrays import Floats, log_softmax
 from voxage.labels import AGE_GROUP_OF, AGE_GROUPS, CLASSES, GENDER_OF
+from voxage.model.priors import log_prior
 
 _PSEUDO_SPEAKERS = 0.25  # in each class, so that a few files never rule a class out
+# Where the evidence hardly tells two classes apart, a slight lean of it would empty one of them.
+# So this share of the voices again is imagined too, as the default prior has them.
+_PSEUDO_SHARE = 0.02
 _MOST_STEPS, _TOLERANCE = 500, 2e-5
 _N_DRAWS, _MOST_DRAWN_VOICES = 300, 1500
 
@@ -60,9 +64,11 @@ def _as_counts(weights: Floats) -> Floats:
 def _fit_priors(likelihoods: Floats, counts: Floats, leans: Floats) -> Floats:
     """One EM run for each column of `counts` and row of `leans`, all at once."""
     priors = np.full(leans.shape, 1 / len(CLASSES))
+    usual = np.exp(log_softmax(log_prior("population", CLASSES)))
+    imagined = _PSEUDO_SPEAKERS + _PSEUDO_SHARE * counts.sum(axis=0)[:, None] * usual
     for _ in range(_MOST_STEPS):
         leaning = priors * leans
-        totals = leaning * ((counts / (likelihoods @ leaning.T)).T @ likelihoods) + _PSEUDO_SPEAKERS
+        totals = leaning * ((counts / (likelihoods @ leaning.T)).T @ likelihoods) + imagined
         previous, priors = priors, totals / totals.sum(axis=1, keepdims=True)
         if np.abs(priors - previous).max(axis=1).mean() < _TOLERANCE:
             break

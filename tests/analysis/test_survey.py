@@ -1,0 +1,170 @@
+import json
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from scipy.optimize import minimize
+from scipy.special import softmax
+
+import voxage
+from tests.commands import run
+from tests.voices import MAN, WOMAN
+from voxage.analysis.survey import shares, summary
+from voxage.labels import CLASSES, GENDER_OF
+
+POPULATION = np.array([5, 3.5, 3.5, 36.5, 36.5, 7.5, 7.5]) / 100
+TRUE = np.array([30, 20, 5, 10, 15, 2, 18]) / 100
+
+
+def simulated(n, seed=0, separation=1.8):
+    """Likelihoods that are calibrated by construction, and each voice's class."""
+    rng = np.random.default_rng(seed)
+    truths = rng.choice(7, n, p=TRUE)
+    return softmax(
+        separation * (separation * np.eye(7)[truths] + rng.normal(size=(n, 7))), 1
+    ), truths
+
+
+def record(likelihoods, usual=POPULATION, **fields):
+    posterior = likelihoods * usual / (likelihoods @ usual)
+    probabilities = dict(zip(CLASSES, posterior.round(4).tolist(), strict=True))
+    given = {
+        "source": "a.wav",
+        "status": "ok",
+        "speech_s": 3.6,
+        "model": "m",
+        "prior": "population",
+    }
+    return voxage.Record(**given | fields, probabilities=probabilities)
+
+
+def sure(label, **fields):
+    return record(np.eye(7)[CLASSES.index(label)], label=label, **fields)
+
+
+def percents(make_up, view="classes"):
+    return np.array([share.percent for share in getattr(make_up, view).values()])
+
+
+@settings(max_examples=8)
+@given(st.integers(0, 10**6))
+def test_em_reaches_the_optimum_that_scipy_finds(seed):
+    likelihoods, _ = simulated(200, seed)
+    imagined = shares._PSEUDO_SPEAKERS + shares._PSEUDO_SHARE * 200 * POPULATION
+
+    def cost(values):
+        return -np.log(likelihoods @ softmax(values)).sum() - imagined @ np.log(softmax(values))
+
+    joint = likelihoods * softmax(minimize(cost, np.zeros(7)).x)
+    expected = (joint / joint.sum(axis=1, keepdims=True)).mean(axis=0)
+    np.testing.assert_allclose(
+        shares.estimate_shares(likelihoods, np.ones(200)), expected, atol=1e-3
+    )
+
+
+def test_a_skewed_collection_is_recovered_where_counting_fails_and_the_intervals_stay():
+    likelihoods, truths = simulated(20_000)
+    true = 100 * np.bincount(truths) / len(truths)
+    counted = 100 * np.bincount((likelihoods * POPULATION).argmax(axis=1)) / len(truths)
+    found = voxage.survey(map(record, likelihoods)).overall["files"]
+    assert np.abs(percents(found) - true).sum() < min(4, np.abs(counted - true).sum() / 5)
+    assert all(s.low < t < s.high for s, t in zip(found.classes.values(), true, strict=True))
+    assert found.gender["child"].high - found.gender["child"].low > 5
+
+
+def test_the_prior_that_records_were_made_under_does_not_matter(caplog):
+    likelihoods, even = simulated(300)[0], np.full(7, 1 / 7)
+    expected = percents(voxage.survey(map(record, likelihoods)).overall["files"])
+    balanced = [record(each, even, prior="balanced") for each in likelihoods]
+    unnamed = [replace(each, model=None, prior=None) for each in balanced]
+    for found in (voxage.survey(balanced), voxage.survey(unnamed, prior="balanced")):
+        np.testing.assert_allclose(percents(found.overall["files"]), expected, atol=0.2)
+    assert "name no prior" in caplog.text
+
+
+def test_files_hours_and_speakers_are_each_counted_their_own_way():
+    records = [sure("AM", id=str(i), speaker="Ab" if i else "ab") for i in range(6)]
+    records += [sure("AF", id="6", speaker="c", speech_s=64.8), sure("C", speech_s=21.6)]
+    records += [voxage.Record(source="b", status="mixed", speech_s=12, model="m")]
+    records += [voxage.Record(source="c", status="error", error="bad", model="m")]
+    found = voxage.survey(records)
+    expected = {"files": [12.5, 12.5, 75], "hours": [20, 60, 20], "speakers": [100 / 3] * 3}
+    for measure, genders in expected.items():
+        np.testing.assert_allclose(percents(found.overall[measure], "gender"), genders, atol=0.3)
+    totals = [(each.total, each.unanswered_percent) for each in found.overall.values()]
+    assert totals == [(10, 20), (0.0333, 10), (5, 40)]
+    assert found.statuses == {"ok": 8, "mixed": 1, "error": 1}
+
+
+def test_a_call_or_a_timeline_is_one_file_shared_by_its_speech():
+    call = [sure("AF", channel=0, speech_s=3), sure("AM", channel=1, speech_s=1)]
+    turns = [sure(x, source="t", turn=i) for i, x in enumerate(["AF", "AM", "AF", "AF"])]
+    found = voxage.survey(call + turns).overall
+    assert (found["files"].total, found["speakers"].total) == (2, 4)
+    assert found["files"].gender["female"].percent == pytest.approx(75, abs=0.3)
+
+
+def test_groups_beyond_the_limit_are_surveyed_together(monkeypatch):
+    monkeypatch.setattr(summary, "MOST_GROUPS", 2)
+    folders = {"a": "AM", "b": "AF", "c": "C", "d": "C"}
+    found = voxage.survey([sure(folders[x], source=f"{x}/1.wav") for x in "aabbcd"], by="folder")
+    genders = {
+        name: percents(each["files"], "gender").round().tolist()
+        for name, each in found.groups.items()
+    }
+    assert genders == {"a": [0, 0, 100], "b": [0, 100, 0], "(all others)": [100, 0, 0]}
+
+
+def test_nothing_is_guessed_without_answers():
+    found = voxage.survey([voxage.Record(source="a", status="no_speech", speech_s=0)])
+    assert (found.overall["files"].unanswered_percent, found.overall["files"].gender) == (100, {})
+    with pytest.raises(voxage.UsageError, match="no records"):
+        voxage.survey([])
+    with pytest.raises(voxage.UsageError, match="mix the schemes"):
+        voxage.survey([sure("C", scheme="agender"), sure("C", scheme="li2013")])
+
+
+@pytest.fixture
+def manifest(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    rows = [f"{MAN},a,M,<script>x</script>", f"{MAN},a,M,$a^$", f"{WOMAN},b,F,$a^$", "gone.wav,c,,"]
+    (tmp_path / "m.csv").write_text("\n".join(["path,speaker,gender,Call Centre", *rows]))
+    return "m.csv"
+
+
+@pytest.mark.parametrize("suffix", ["csv", "jsonl", "parquet"])
+def test_saved_records_give_the_survey_of_their_audio(manifest, suffix):
+    from_audio = run("survey", manifest, "--by", "call centre", "--format", "json")
+    run("predict", manifest, "--keep", "Call Centre", "-o", f"r.{suffix}")
+    saved = run("survey", f"r.{suffix}", "--by", "call centre", "--format", "json")
+    assert json.loads(saved.stdout) == json.loads(from_audio.stdout)
+    assert json.loads(saved.stdout) == voxage.survey(manifest, by="call centre").to_dict()
+    assert (from_audio.exit_code, json.loads(saved.stdout)["overall"]["speakers"]["total"]) == (
+        1,
+        3,
+    )
+    assert run("survey", f"r.{suffix}", "--by", "city").exit_code == 2
+
+
+def test_results_of_the_first_release_can_be_surveyed(tmp_path):
+    (tmp_path / "old.csv").write_text(
+        "source,channel,status,duration_s,speech_s,label,gender,age_group,age,age_low,age_high,"
+        "p_C,p_YF,p_YM,p_AF,p_AM,p_SF,p_SM,error,warning\r\n"
+        "'=a.wav,,ok,9.0,8.5,AF,female,adult,34.0,22.0,56.0,0.0,0.06,0.0,0.84,0.0,0.1,0.0,,\r\n"
+    )
+    assert voxage.survey(tmp_path / "old.csv").overall["files"].gender[GENDER_OF["AF"]].percent > 99
+
+
+def test_the_page_shows_its_plots_loads_nothing_and_keeps_text_as_text(manifest, tmp_path, browser):
+    assert (
+        "| <script>x</script>"
+        in run("survey", manifest, "--by", "call_centre", "-o", "s.html").stdout
+    )
+    page, requests = browser.new_page(), []
+    page.on("request", lambda request: requests.append(request.url))
+    page.goto((tmp_path / "s.html").as_uri())
+    assert page.evaluate("[...document.images].map(each => each.naturalWidth > 0)") == [True, True]
+    assert "<script>x</script>" in page.inner_text("body")
+    assert [url for url in requests if not url.startswith("data:")] == [page.url]
