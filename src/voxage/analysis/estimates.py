@@ -4,7 +4,9 @@ from typing import Any
 
 import numpy as np
 
+from voxage.ages import AGES
 from voxage.analysis.tally import Tally
+from voxage.arrays import Floats
 from voxage.labels import AGE_GROUP_OF, CLASSES, GENDER_OF
 from voxage.model.classifier import Classifier
 from voxage.model.evidence import Evidence
@@ -14,9 +16,15 @@ MIXED_ADVICE = "it holds clearly different voices. `voxage segment` tells when e
 
 
 class Estimator:
-    """A model, with the prior and the scheme that its evidence is read under."""
+    """A model, with the prior and the scheme that its evidence is read under.
 
-    def __init__(self, classifier: Classifier, prior: Prior, scheme: str | None) -> None:
+    `with_ages` gives records the extra key `age_probabilities`, by year, if the model knows ages.
+    """
+
+    def __init__(
+        self, classifier: Classifier, prior: Prior, scheme: str | None, *, with_ages: bool = False
+    ) -> None:
+        self._with_ages = with_ages
         self.classifier, self.outcomes = classifier, classifier.outcomes.regrouped(scheme)
         self._log_prior = log_prior(prior, self.outcomes.classes)
         self.settings: dict[str, Any] = {
@@ -48,4 +56,11 @@ class Estimator:
             "age_group": AGE_GROUP_OF[label],
             **({"age": years.age, "age_low": years.low, "age_high": years.high} if years else {}),
             "probabilities": dict.fromkeys(CLASSES, 0.0) | known,
+            **({"columns": self._age_columns(posterior)} if self._with_ages else {}),
         }
+
+    def _age_columns(self, posterior: Floats) -> dict[str, Any]:
+        if (cells := self.outcomes.cells) is None:
+            return {}
+        by_age = np.bincount(cells % len(AGES), posterior, len(AGES)).round(5).tolist()
+        return {"age_probabilities": dict(zip(map(str, AGES), by_age, strict=True))}

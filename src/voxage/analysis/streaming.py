@@ -54,6 +54,10 @@ class Stream:
     def is_settled(self) -> bool:
         return self._closed[1] is None
 
+    @property
+    def bytes_per_s(self) -> int:
+        return self._decoder.bytes_per_s
+
     def feed(self, chunk: Chunk, *, settle: bool = True) -> Record:
         """Add sound, and return the running estimate.
 

@@ -41,6 +41,10 @@ class ChunkDecoder:
     def duration_s(self) -> float:
         return self._n_samples / self._rate
 
+    @property
+    def bytes_per_s(self) -> int:
+        return self._rate * self._type.itemsize
+
     def decode(self, chunk: Chunk) -> Iterator[Floats]:
         """Mono blocks. A chunk that is refused changes nothing."""
         held = self._held

@@ -1,0 +1,60 @@
+"""Asterisk's AudioSocket: a type byte, a big-endian length of two bytes, and a payload."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+from uuid import UUID
+
+from voxage.server.refusals import Reason, Refusal
+
+HANG_UP = bytes(3)
+
+_END, _ID, _SILENCE, _DTMF, _ERROR = 0x00, 0x01, 0x02, 0x03, 0xFF
+_RATES = dict(enumerate([8000, 12000, 16000, 24000, 32000, 44100, 48000, 96000, 192000], 0x10))
+_HEADER_BYTES = 3
+
+
+class Sound(NamedTuple):
+    sample_rate: int
+    samples: bytes  # 16-bit, little-endian, mono
+
+
+class FrameParser:
+    """Takes a connection's bytes, cut anywhere. It yields the call's id, and then its sound."""
+
+    def __init__(self) -> None:
+        self.has_ended = False
+        self._held = bytearray()
+        self._has_id = False
+        self._rate: int | None = None
+
+    def feed(self, data: bytes) -> Iterator[UUID | Sound]:
+        held = self._held
+        held += data
+        while len(held) >= _HEADER_BYTES and not self.has_ended:
+            kind, length = held[0], held[1] << 8 | held[2]
+            if fault := self._fault(kind, length):
+                raise Refusal(Reason.bad_input, fault)
+            if len(held) < (end := _HEADER_BYTES + length):
+                return
+            payload = bytes(held[_HEADER_BYTES:end])
+            del held[:end]
+            self.has_ended = kind == _END
+            if kind == _ID:
+                self._has_id = True
+                yield UUID(bytes=payload)
+            elif kind in _RATES:
+                self._rate = _RATES[kind]
+                yield Sound(self._rate, payload)
+
+    def _fault(self, kind: int, length: int) -> str | None:
+        """Judged by the header alone, so that another protocol is refused without waiting."""
+        if not self._has_id:
+            is_opening = (kind, length) in ((_ID, 16), (_END, 0))
+            return None if is_opening else "the first frame must be the call's UUID."
+        if kind in _RATES:
+            if self._rate not in (None, _RATES[kind]):
+                return "the sample rate changed during the call."
+            return "a frame holds half a sample." if length % 2 else None
+        if kind == _ERROR:
+            return "Asterisk reported an error."
+        return None if kind in (_END, _SILENCE, _DTMF) else f"frame type {kind:#04x} is unexpected."

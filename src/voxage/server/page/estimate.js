@@ -1,0 +1,70 @@
+// One record, as a card: the answer, the age distribution and the classes.
+
+import { NAMES, axis, element, kindOf, percent } from "./drawing.js";
+
+const EXPLANATIONS = {
+  mixed: "Clearly different voices share this sound, so there is no single answer.",
+  no_speech: "No voice was heard, so there is no estimate.",
+};
+
+export function estimateCard(record, scope) {
+  const card = document.getElementById("voice").content.firstElementChild.cloneNode(true);
+  const part = (name) => card.querySelector(`.${name}`);
+  card.dataset.label = kindOf(record);
+  card.classList.toggle("unanswered", !record.label);
+  part("scope").textContent = scope;
+  part("answer").textContent = NAMES[kindOf(record)];
+  part("age").textContent = record.age === null ? "" : `About ${Math.round(record.age)} years old`;
+  part("detail").textContent = EXPLANATIONS[record.status] ?? details(record);
+  part("badge").hidden = !record.label || record.confident === undefined;
+  part("badge").textContent = record.confident ? "Confident of the gender" : "Not yet sure";
+  part("badge").classList.toggle("confident", record.confident === true);
+  part("ages").hidden = !record.age_probabilities;
+  if (record.age_probabilities) part("ages").append(...ageChart(record));
+  part("classes").hidden = !record.probabilities;
+  if (record.probabilities) part("classes").append(...classBars(record.probabilities));
+  return card;
+}
+
+function details({ age_low: low, age_high: high, speech_s: speech }) {
+  const interval = low === null ? "" : `80% interval: ${Math.round(low)} to ${Math.round(high)}\n`;
+  return `${interval}From ${speech.toFixed(1)} s of speech`;
+}
+
+function ageChart(record) {
+  const shares = Object.entries(record.age_probabilities).map(([age, share]) => [+age, share]);
+  const left = shares[0][0] - 0.5;
+  const highest = Math.max(...shares.map(([, share]) => share));
+  const chart = shape("svg", {
+    class: "curve",
+    viewBox: `${left} 0 ${shares.length} 100`,
+    preserveAspectRatio: "none",
+    role: "img",
+    "aria-label": "The probability of each age, with the 80% interval darker",
+  });
+  for (const [age, share] of shares) {
+    const height = (95 * share) / highest;
+    const bar = shape("rect", { x: age - 0.42, y: 100 - height, width: 0.84, height });
+    bar.classList.toggle("likely", age >= Math.round(record.age_low) && age <= Math.round(record.age_high));
+    bar.appendChild(shape("title")).textContent = `${age} years: ${(100 * share).toFixed(1)}%`;
+    chart.append(bar);
+  }
+  chart.append(shape("line", { x1: record.age, x2: record.age, y1: 0, y2: 100 }));
+  const decades = shares.map(([age]) => age).filter((age) => age % 10 === 0);
+  return [chart, axis(decades.map((age) => [(age - left) / shares.length, age]))];
+}
+
+function classBars(probabilities) {
+  return Object.keys(NAMES).filter((label) => label in probabilities).map((label) =>
+    element("div", { className: "share", label }, [
+      element("span", {}, [NAMES[label]]),
+      element("i", { style: { width: percent(probabilities[label]) } }),
+      element("span", {}, [`${Math.round(100 * probabilities[label])}%`]),
+    ]));
+}
+
+function shape(tag, attributes = {}) {
+  const made = document.createElementNS("http://www.w3.org/2000/svg", tag);
+  for (const [name, value] of Object.entries(attributes)) made.setAttribute(name, value);
+  return made;
+}
