@@ -1,0 +1,131 @@
+import signal
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from dataclasses import replace
+
+import httpx
+import numpy as np
+import psutil
+import pytest
+
+from tests.server.serving import HE, SHE, Server, dialogue, eventually, g711
+from tests.voices import MAN, encoded
+
+CALL = encoded(np.c_[HE[: len(SHE)], SHE[: len(HE)]], 8000)
+FORM_START = b'--b\r\nContent-Disposition: form-data; name="file"; filename="a.wav"\r\n\r\n'
+
+
+def named(records, source="call.wav"):
+    return [replace(record, source=source).to_dict() for record in records]
+
+
+def test_predict_gives_the_librarys_records(plain, model):
+    records = plain.upload(CALL).json()
+    assert records == named(model.predict(CALL))
+    assert [record["gender"] for record in records] == ["male", "female"]
+
+
+def test_segment_gives_the_librarys_turns(plain, model):
+    turns = plain.upload(dialogue(), task="segment").json()
+    assert turns == named(model.segment(dialogue()))
+    assert (turns[0]["gender"], turns[-1]["gender"]) == ("male", "female")
+
+
+def test_options_reach_the_library(plain, model):
+    options = {"prior": "balanced", "scheme": "agender", "channel": 1, "start": 1, "end": 4}
+    assert plain.upload(CALL, **options).json() == named(model.predict(CALL, **options))
+
+
+def test_headerless_sound_is_read_by_its_extension_or_by_options(plain, model):
+    options = {"encoding": "mulaw", "sample_rate": 8000}
+    wanted = model.predict(g711(SHE), **options)
+    assert plain.upload(g711(SHE), "a.ul").json() == named(wanted, "a.ul")
+    assert plain.upload(g711(SHE), "a.raw", **options).json() == named(wanted, "a.raw")
+
+
+def test_the_age_distribution_agrees_with_the_interval_and_the_classes(plain):
+    [record] = plain.upload(MAN.read_bytes(), ages=True).json()
+    ages, shares = np.array([[int(k), v] for k, v in record["age_probabilities"].items()]).T
+    interval = np.interp([0.1, 0.9], shares.cumsum(), ages + 0.5)
+    assert interval == pytest.approx([record["age_low"], record["age_high"]], abs=0.1)
+    seniors = record["probabilities"]["SF"] + record["probabilities"]["SM"]
+    assert shares[ages >= 55].sum() == pytest.approx(seniors, abs=1e-3)
+
+
+@pytest.mark.parametrize("data", [b"", b"not sound" * 99, f"ffconcat version 1.0\nfile {MAN}\n"])
+def test_what_is_not_audio_is_422_and_its_name_is_never_opened(plain, data):
+    response = plain.upload(data, str(MAN))
+    assert response.status_code == 422
+    assert response.json()["detail"].startswith(f"{MAN}: ")
+
+
+@pytest.mark.parametrize(
+    "query",
+    [{"prior": "x"}, {"scheme": "x"}, {"start": "nan"}, {"channel": 7}, {"priors": "balanced"}],
+)
+def test_wrong_options_are_422_with_a_sentence(plain, query):
+    response = plain.upload(CALL, **query)
+    assert (response.status_code, response.json()["detail"][-1]) == (422, ".")
+
+
+@pytest.mark.parametrize(
+    "request_",
+    [
+        {"content": CALL},
+        {"data": {"file": str(MAN)}},
+        {"files": {"sound": CALL}},
+        {"files": {"file": (None, str(MAN))}},
+        {"files": [("file", CALL), ("file", CALL)]},
+        {"files": {"file": CALL}, "data": {"prior": "balanced"}},
+        {"content": b"junk", "headers": {"Content-Type": "multipart/form-data; boundary=b"}},
+        {"content": FORM_START, "headers": {"Content-Type": "multipart/form-data; boundary=b"}},
+    ],
+)
+def test_a_wrong_form_is_told_the_right_one(plain, request_):
+    response = plain.http.post("/v1/predict", **request_)
+    assert response.status_code == 422
+    assert "multipart field `file`" in response.json()["detail"]
+
+
+def test_a_large_upload_is_not_spooled_to_disk(plain):
+    process = psutil.Process(plain.process.pid)
+    assert plain.http.get("/healthz").json() == {"status": "ok"}
+    before = process.num_fds()
+    with plain.begin_upload(10**8, FORM_START + bytes(4 * 10**7)):
+        assert process.num_fds() <= before + 1  # the connection
+
+
+def test_a_worker_that_hangs_or_dies_costs_only_its_own_request(tmp_path):
+    with Server(tmp_path) as server, ThreadPoolExecutor() as pool:
+        process = psutil.Process(server.process.pid)
+        doomed = pool.submit(server.upload, CALL)
+        [hung] = eventually(process.children)
+        eventually(lambda: "voxage.analysis.batch.worker" in hung.cmdline())
+        hung.send_signal(signal.SIGSTOP)
+        assert server.upload(CALL).status_code == 200
+        [healthy] = set(process.children()) - {hung}
+        assert healthy.nice() >= 10
+        assert "VOXAGE_TOKEN" not in healthy.environ()
+
+        def crash():
+            for worker in set(process.children()) - {healthy}:
+                with suppress(psutil.NoSuchProcess):
+                    worker.kill()
+            return doomed.done()
+
+        eventually(crash)
+        assert "crashed the decoder" in doomed.result().json()["detail"]
+        assert server.upload(CALL).status_code == 200
+
+        healthy.send_signal(signal.SIGSTOP)
+        with pytest.raises(httpx.ReadTimeout):
+            server.http.post("/v1/predict", files={"file": CALL}, timeout=1)
+        eventually(lambda: not healthy.is_running())  # a client that hangs up frees its worker
+
+
+def test_openapi_describes_the_form_and_the_record(plain):
+    schema = plain.http.get("/openapi.json").json()
+    assert "multipart/form-data" in schema["paths"]["/v1/predict"]["post"]["requestBody"]["content"]
+    described = schema["components"]["schemas"]["Record"]["properties"]
+    assert plain.upload(CALL).json()[0].keys() <= described.keys()
+    assert plain.metric('voxage_uploads_total{task="predict"}') >= 1
