@@ -36,6 +36,9 @@ class AgeRange:
         return f"{self.low}+" if self.high == OLDEST_AGE else f"{self.low}-{self.high}"
 
 
+Labels = tuple[AgeRange | None, str | None]  # a clip's age and gender
+
+
 @dataclass(frozen=True)
 class AgeEstimate:
     """In years: the median, and an 80% interval."""
@@ -164,7 +167,7 @@ def parse_gender(text: str) -> str | None:
     return _GENDER_WORDS.get(word)
 
 
-def parse_labels(age_text: str, gender_text: str) -> tuple[AgeRange | None, str | None]:
+def parse_labels(age_text: str, gender_text: str) -> Labels:
     """A clip's age and gender. Beside an age, `girl` and `boy` give the gender; alone, a child."""
     age, gender = parse_age(age_text), parse_gender(gender_text)
     if age is None or gender != "child":

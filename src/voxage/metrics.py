@@ -16,10 +16,10 @@ from voxage.labels import (
     OLDEST_AGE,
     AgeEstimate,
     AgeRange,
+    Labels,
     Scheme,
 )
 
-Labels = tuple[AgeRange | None, str | None]  # a clip's age and gender
 ScoreSummary = dict[str, dict[str, float | None]]  # by task, then by measure
 TASK_CLASSES = {"age_gender": CLASSES, "age": AGE_GROUPS, "gender": GENDERS}
 TASKS = tuple(TASK_CLASSES)
@@ -83,13 +83,6 @@ class Confusion:
 
     classes: tuple[str, ...]
     counts: Ints
-
-    @classmethod
-    def count(
-        cls, classes: tuple[str, ...], truths: Sequence[str | None], answers: Sequence[str | None]
-    ) -> "Confusion":
-        """Clips whose truth is None are left out. An answer of None counts as wrong."""
-        return TaskMarks.of(classes, truths, answers).confusion()
 
     @property
     def n_scored(self) -> int:
@@ -254,10 +247,3 @@ def mark_tasks(
         )
         for task, classes in TASK_CLASSES.items()
     }
-
-
-def score_tasks(
-    scheme: Scheme, labels: Sequence[Labels], answers: Sequence[str | None]
-) -> dict[str, Confusion]:
-    """The confusions of `mark_tasks`."""
-    return {task: each.confusion() for task, each in mark_tasks(scheme, labels, answers).items()}

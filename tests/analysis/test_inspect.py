@@ -17,11 +17,12 @@ from scipy.stats import norm
 from typer.testing import CliRunner
 
 import voxage
-from tests.voices import DATA, MAN, RATE, WOMAN, samples_of
+from tests.voices import DATA, MAN, RATE, WOMAN, encoded, samples_of
 from voxage.api.features import extract_features, extract_supervectors, inspect
 from voxage.audio import Recording
 from voxage.cli.inspect import inspect as command
 from voxage.features.listening import listen
+from voxage.parallel import one_blas_thread
 from voxage.report.inspection_plot import plot_inspection
 
 LI = DATA / "format-1-li2013.voxage"
@@ -46,7 +47,8 @@ def woman():
 
 
 def test_the_features_are_those_that_a_model_is_given(li, woman):
-    [voice] = listen(Recording(WOMAN), 8000, li.classifier.extractor, None)
+    with one_blas_thread:  # as in a model; other numbers of threads round differently
+        [voice] = listen(Recording(WOMAN), 8000, li.classifier.extractor, None)
     np.testing.assert_array_equal(woman.mfcc, voice.total["mfcc"])
     np.testing.assert_array_equal(woman.prosody, voice.total["prosody"])
     np.testing.assert_array_equal(list(woman.functionals.values()), voice.total["functionals"])
@@ -179,3 +181,10 @@ def test_the_manuals_examples_run(tmp_path, monkeypatch, capsys):
     exec("\n".join(re.findall(r"```python\n(.*?)```", text, re.DOTALL)), {})
     assert ", 97)" in capsys.readouterr().out
     assert Path("call.svg").stat().st_size > 10_000
+
+
+def test_features_and_supervectors_of_a_file_cut_short_come_with_a_warning(li_model, caplog):
+    cut_short = encoded(samples_of(MAN))[:100_000]
+    voxage.extract_features(cut_short)
+    voxage.extract_supervectors(li_model, cut_short)
+    assert [each.levelname for each in caplog.records] == ["WARNING"] * 2

@@ -3,6 +3,7 @@
 import json
 import shutil
 from collections import Counter
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -15,8 +16,11 @@ from typer.testing import CliRunner
 
 import voxage
 from tests.voices import KINDS, RATE, rewrite, samples_of
+from voxage.analysis.corpus_check.inspection import Inspection
 from voxage.api.training import check_corpus, cross_validate, split_corpus
 from voxage.cli.corpus import corpus_app
+from voxage.corpus import Clip
+from voxage.corpus.twins import find_twins
 
 
 def run(*arguments):
@@ -88,6 +92,23 @@ def test_a_check_says_what_training_would_refuse():
     frame = pd.DataFrame({"path": ["a", "b"], "speaker": "kim", "gender": ["f", "m"]})
     errors = [x.kind for x in check_corpus(frame, quick=True).findings if x.level == "error"]
     assert errors == ["missing", "speakers", "untrainable"]
+
+
+def test_a_row_that_is_listed_again_is_named_and_another_part_of_its_file_is_not():
+    findings = check_corpus(pd.DataFrame({"path": "a", "start": [1, 5, 1]}), quick=True).findings
+    assert [x.clips for x in findings if x.kind == "listed_again"] == [["<data frame>, row 3: a"]]
+
+
+def test_twins_share_half_of_the_shorter_clip_and_a_long_file_takes_no_quadratic_time():
+    def sound(speaker, start_s, end_s, content="x"):
+        clip = Clip(Path(), speaker, options=voxage.ReadOptions(start_s=start_s, end_s=end_s))
+        return Inspection(clip, content=content, speech_s=1)
+
+    turns = [sound("ab"[n % 2], 3 * n, 3 * n + 4) for n in range(20_000)]
+    others = [sound("c", 31, 35.5), sound("A", 0, 3), sound("c", 0, 4, "y")]
+    assert find_twins(turns, turns) == []
+    assert find_twins(turns, others) == [(10, 0), (11, 0)]
+    assert find_twins([sound("c", None, None)], others) == [(0, 1)]
 
 
 def test_a_class_that_is_nearly_all_from_a_source_that_others_lack_is_named():

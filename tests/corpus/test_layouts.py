@@ -52,6 +52,7 @@ def test_agender_trains_on_its_own_scheme_and_official_split(agender):
     devel = read_corpus(agender / "trainSampleList_devel.txt")
     assert [clip.cells["class"] for clip in devel.clips[::3]] == ["1", "2", "5", "7"]
     assert [record.duration_s for record in model.predict(devel)] == [3] * 12
+    assert voxage.evaluate(model, agender).n_speakers == 12  # none that it was trained on
 
 
 def test_agender_is_checked_at_its_own_rate_and_under_its_own_scheme(agender):
@@ -158,7 +159,7 @@ def test_kaldi_as_a_recipe_leaves_it(tmp_path, caplog):
         "segments": "u1 r1 0 2.5\nu2\tr1\t2.5\t-1\n\nu3 r2 1 2 1",
         "utt2spk": "u1 anna\nu2 anna\nu3 ben",
         "spk2gender": "anna f\nben m",
-        "spk2age": "anna 34",
+        "spk2age": "anna 34\nBen 50",
         "utt2age": "u2 35",
     }
     folder = write(write(tmp_path, {"audio/1.wav": ""}) / "data/train", files)
@@ -172,6 +173,7 @@ def test_kaldi_as_a_recipe_leaves_it(tmp_path, caplog):
     ]
     assert {folder / name for name in files} <= set(corpus.files())
     assert "1 recordings have no segment" in caplog.text
+    assert "spk2age: 1 names, such as 'Ben', belong to no clip" in caplog.text
 
 
 @pytest.mark.parametrize(
@@ -179,6 +181,7 @@ def test_kaldi_as_a_recipe_leaves_it(tmp_path, caplog):
     [
         ("/kaldi/tools/sph2pipe -f wav -p -c 2 /x/a.sph |", 1),
         ("sph2pipe /x/a.sph -f wav -c 1 -p | ffmpeg -threads 1 -i pipe:0 -f wav pipe:1 |", 0),
+        ("ffmpeg -i /x/a.mp3 -f wav -ar 16000 -ab 16 -ac 1 - |", None),
         ("flac -c -d -s /x/a.flac |", None),
         ("sox '/x/a.mp3' -r 16000 -t wav - |", None),
     ],
@@ -228,6 +231,8 @@ def test_what_is_wrong_in_a_kaldi_folder_is_named(tmp_path, files, message):
         ("youth/m/AF/1.wav", "YM", "youth/m/AF"),
         ("children/girls/eve/1.wav", "C", "children/girls/eve"),
         ("female_thirties/M/1.wav", "AF", "female_thirties/M"),
+        ("adult/30-39/f/anna/1.wav", "AF", "adult/30-39/f/anna"),
+        ("senior_male/young/1.wav", "SM", "senior_male/young"),
         ("female/AM/1.wav", "female", "female/AM"),
         ("male/34/1.wav", "male", "male/34"),
         ("adult/1.wav", "adult", "set/adult/1.wav"),

@@ -32,6 +32,10 @@ SAVED_AS = {
     "two files joined": CLEAN.replace("x\n", "x\n\ufeff" + CLEAN.split()[0] + "\n"),
     "typed loosely": CLEAN.replace("female", "\uff26."),
     "pasted": CLEAN.replace("34", "\u200b34\xa0"),
+    "spaces beside quotes": CLEAN.replace("Zoë", ' "Zoë" '),
+    "title with quotes": '"Voices" of spring\n' + CLEAN,
+    "title with the word path": "Exported to,path\n" + CLEAN,
+    "units": CLEAN.replace("age", "Age (years)").replace("start", "Start (s)"),
     "quoted": CLEAN.replace("Zoë", '"Zoe\u0308"'),
 }
 
@@ -69,6 +73,9 @@ def test_a_manifest_reads_the_same_however_it_was_saved(tmp_path, form):
         (b"path,age\na.wav,Oct-19", "row 2: age 'Oct-19' is a date"),
         (b"Title\n\npath,age\na.wav,3\n\n,\nb.wav,old\nc.wav,900", "row 7: age 'old'"),
         (b'path,note\na.wav,"x\nb.wav,y\nc.wav,z', "row 2: its quotes do not pair"),
+        (b'path\ttext\na.wav\t"Hi\nb.wav\tbye"', "row 2: a quote opens here"),
+        (b'path,text\na.wav,"Hi\nb.wav,"Yes" now', "row 2: its quotes do not pair"),
+        (b'path,age\na.wav,3\n"b.wav,4', "row 3: its quotes do not pair"),
         (b"path,start\na.wav,1\nb.wav,-2", "row 3: start '-2' is not a time"),
         (b"path,end\na.wav,1e999", "row 2: the end must be a number"),
         (b"path,channel\na.wav,0\nb.wav,99", "row 3: the channel must be"),
@@ -98,6 +105,20 @@ def test_another_name_for_a_column_counts_only_where_the_column_is_missing(tmp_p
     (tmp_path / "m.csv").write_text("path,speaker,Speaker ID,Sex\na.wav,anna,17,F\n")
     (clip,) = read_corpus(tmp_path / "m.csv").where("SEX", "F")
     assert (clip.speaker, clip.gender) == ("anna", "female")
+
+
+def test_a_cell_that_says_path_or_starts_with_a_quotation_costs_no_row(tmp_path):
+    (tmp_path / "m.tsv").write_text('file\ttext\na.wav\t"Go," he said\nb.wav\tpath\nc.wav\tend')
+    assert read_corpus(tmp_path / "m.tsv").column("path") == ["a.wav", "b.wav", "c.wav"]
+
+
+def test_labels_and_speakers_are_selected_and_grouped_however_they_are_spelled(tmp_path):
+    (tmp_path / "m.csv").write_text("path,speaker,age,sex\na,Kim,34.0,F\nb,kim,34,female\nc,al,,x")
+    corpus = read_corpus(tmp_path / "m.csv")
+    for column, value in [("gender", "Female"), ("sex", "f"), ("age", "34"), ("speaker", "KIM")]:
+        assert corpus.where(column, value).column("path") == ["a", "b"]
+    assert corpus.values("sex") == ["female", "female", "x"]
+    assert len(corpus.where("gender", "0")) == 0
 
 
 def test_a_speaker_with_two_genders_is_named_with_both_rows(tmp_path, caplog):

@@ -46,6 +46,8 @@ FRAMES = {
     "pandas index": lambda: pd.DataFrame(COLUMNS).set_index(["Path", "start"]),
     "polars": lambda: pl.DataFrame(COLUMNS),
     "polars categories": lambda: pl.DataFrame(COLUMNS).cast({"Sex": pl.Categorical}),
+    "pandas sparse": lambda: pd.DataFrame(COLUMNS).astype({"Age": "Sparse[float]"}),
+    "text as bytes": lambda: pa.table(COLUMNS | {"Sex": [b"F", None, b"male", None]}),
     "arrow": lambda: pa.table(COLUMNS),
 }
 
@@ -157,6 +159,7 @@ def test_json_lines_may_differ_in_their_keys_and_types(tmp_path):
     [
         ("m.jsonl", '{"path": "a.wav"}\n{"path": "b', "row 2: it is not one JSON object"),
         ("m.jsonl", '[{"path": "a.wav"}]', "row 1: it is not one JSON object"),
+        ("m.jsonl", '{"path": "a\\udc80.wav"}', "is not UTF-8"),
         ("m.jsonl", "", "no `path` column"),
         ("m.xlsx", "path\na.wav", "not a workbook"),
         ("m.parquet", "path\na.wav", "cannot be read as Parquet"),

@@ -198,3 +198,13 @@ def test_the_manuals_examples_run(manifest, tmp_path, monkeypatch, capsys):
     exec("\n".join(re.findall(r"```python\n(.*?)```", text, re.DOTALL)), {})
     assert "Interval(value=" in capsys.readouterr().out
     assert "<h3>language</h3>" in (tmp_path / "report.html").read_text()
+
+
+def test_what_would_name_a_recording_or_score_nothing_is_refused_unheard(model, tmp_path, caplog):
+    (tmp_path / "m.csv").write_text("File name,age,gender\na.wav,30,f")
+    with pytest.raises(voxage.UsageError, match="names no speaker or file"):
+        voxage.evaluate(model, tmp_path / "m.csv", by="File name")
+    (tmp_path / "m.csv").write_text("path,age,gender\na.wav,10+,f")
+    with pytest.raises(voxage.CorpusError, match="A range must settle"):
+        voxage.evaluate(model, tmp_path / "m.csv")
+    assert "a.wav" not in caplog.text

@@ -73,8 +73,6 @@ def _first_window(source: Source, options: ReadOptions, rate: int) -> tuple[int 
     # Half a frame more tells whether the sound goes on, and is too little to be heard.
     recording = Recording(source, replace(options, end_s=options.end_s or last_s + HOP_S / 2))
     windows = speech_windows(recording, rate)
-    if recording.warning:
-        log.warning("%s", recording.warning)
     if options.end_s is None and recording.duration_s > WINDOW_S:
         log.warning(
             "Only %g to %g s is inspected. `--start` chooses another part.", start_s, last_s

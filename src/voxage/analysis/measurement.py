@@ -1,5 +1,6 @@
 """The papers' features and supervectors of a recording, for use without a classifier."""
 
+import logging
 from dataclasses import dataclass
 from functools import cached_property
 from operator import add
@@ -23,6 +24,8 @@ from voxage.subsystems.mllr_svm import MllrSvm
 
 # The columns of `prosodic_contours`, and of `Features.fitted_contours`.
 PITCH, ENERGY, HARMONICS, FORMANTS = 0, 1, slice(2, 12), slice(12, 16)
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -79,6 +82,8 @@ class Supervectors:
 def speech_windows(recording: Recording, sample_rate: int) -> list[tuple[int | None, Speech]]:
     """The windows that a model would hear, each with its voice's channel, voice after voice."""
     voices = listen(recording, sample_rate, lambda window: [window], add)
+    if recording.warning:
+        log.warning("%s", recording.warning)
     return [
         (voice.channel, window)
         for voice in voices
@@ -133,6 +138,8 @@ def measure_supervectors(classifier: Classifier, recording: Recording) -> list[S
         lambda window: collect(ubm, extractor(window)["mfcc"], squares=False),
         add,
     )
+    if recording.warning:
+        log.warning("%s", recording.warning)
     return [
         Supervectors(
             voice.channel,

@@ -1,10 +1,14 @@
 """Scoring models against corpora."""
 
+import logging
 from collections.abc import Sequence
 
 from voxage.analysis.evaluation import Evaluation, Unit, evaluate_classifier
 from voxage.api.model import Model
 from voxage.corpus import CorpusLike, as_corpus
+from voxage.corpus.splits import official_split
+
+log = logging.getLogger(__name__)
 
 
 def evaluate(
@@ -33,9 +37,12 @@ def evaluate(
     seed
         Of the resampling.
     """
+    clips, dev = official_split(as_corpus(corpus, scheme or model.classifier.recipe.scheme), None)
+    if dev:
+        log.info("%s: scoring only its development set, as models train on the rest.", dev.source)
     return evaluate_classifier(
         model.classifier,
-        as_corpus(corpus, scheme or model.classifier.recipe.scheme),
+        dev or clips,
         scheme,
         telephone=telephone,
         unit=unit,

@@ -3,6 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cache, partial
 from pathlib import Path
 from typing import Self, overload
 
@@ -10,7 +11,7 @@ import numpy as np
 
 from voxage.arrays import Bools, Ints
 from voxage.audio import ReadOptions
-from voxage.corpus.table import name_column
+from voxage.corpus.table import name_column, standard_cell
 from voxage.errors import UsageError
 from voxage.labels import AgeRange
 
@@ -90,10 +91,15 @@ class Corpus:
             raise UsageError(f"{self.source} has no column {column!r}.")
         return cells
 
+    def values(self, column: str) -> list[str]:
+        """Each clip's cell, with labels and speakers in one spelling, to group the clips by."""
+        spell = cache(partial(standard_cell, column))
+        return [spell(cell or "") for cell in self.column(column)]
+
     def where(self, column: str, *values: str) -> "Corpus":
         """The clips whose `column` holds one of `values`."""
-        wanted = set(values)
-        return self.subset(np.array([cell in wanted for cell in self.column(column)]))
+        wanted = {standard_cell(column, value) for value in values}
+        return self.subset(np.array([value in wanted for value in self.values(column)]))
 
     def subset(self, keep: Bools) -> "Corpus":
         """The clips that a mask marks."""

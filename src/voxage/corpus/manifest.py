@@ -23,9 +23,7 @@ from voxage.corpus.formats.cells import Table, distinct, holds, no_path_column
 from voxage.corpus.parts import read_parts, with_part
 from voxage.corpus.speakers import changes_of_gender, describe_change, number_speakers
 from voxage.errors import CorpusError
-from voxage.labels import AgeRange, is_unknown, parse_labels
-
-Labels = tuple[AgeRange | None, str | None]
+from voxage.labels import Labels, is_unknown, parse_labels
 
 log = logging.getLogger(__name__)
 

@@ -39,7 +39,7 @@ def split_by_speaker(
     speakers = number_speakers([clip.speaker or "" for clip in corpus])
     strata = speaker_strata(corpus, speakers, scheme)
     for column in by:
-        values = number_speakers([cell or "" for cell in corpus.column(column)])
+        values = number_speakers(corpus.values(column))
         strata = strata * (values.max() + 1) + values
     parts, is_left = {}, np.ones(len(corpus), bool)
     for name, share in [("test", test), ("dev", dev / (1 - test))]:

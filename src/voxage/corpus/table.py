@@ -1,15 +1,20 @@
-"""How a manifest names its columns, and what is not part of a cell."""
+"""How a manifest names its columns, and what makes no difference to a cell."""
 
 import re
+from contextlib import suppress
+
+from voxage.labels import parse_age, parse_gender
 
 # Each stands in for a column that the table lacks. The first that it has is taken.
 OTHER_NAMES = {
     "path": ("file_path", "filepath", "audio_path", "file_name", "filename", "file"),
     "speaker": ("speaker_id", "client_id"),
+    "age": ("age_(years)", "age_years"),
     "gender": ("sex",),
-    "start": ("start_s",),
-    "end": ("end_s",),
+    "start": ("start_s", "start_(s)"),
+    "end": ("end_s", "end_(s)"),
 }
+STANDARD_NAMES = {each: name for name, others in OTHER_NAMES.items() for each in (name, *others)}
 PATH_NAMES = ("path", *OTHER_NAMES["path"])
 # Spaces of every kind, and the marks of no width that pasting and joining files leave behind.
 BLANKS = "".join(c for c in map(chr, range(0x3001)) if c.isspace()) + "\u200b\ufeff"
@@ -17,3 +22,18 @@ BLANKS = "".join(c for c in map(chr, range(0x3001)) if c.isspace()) + "\u200b\uf
 
 def name_column(heading: str) -> str:
     return re.sub(r"[\s-]+", "_", heading.strip(BLANKS).lower())
+
+
+def standard_column(heading: str) -> str:
+    """The standard column that a heading stands for, or else its own name."""
+    name = name_column(heading)
+    return STANDARD_NAMES.get(name, name)
+
+
+def standard_cell(heading: str, cell: str) -> str:
+    """One spelling for cells that mean the same, such as `F` and `female`, or `34.0` and `34`."""
+    column = standard_column(heading)
+    with suppress(ValueError):
+        if column in ("age", "gender"):
+            return str((parse_age if column == "age" else parse_gender)(cell) or cell)
+    return cell.casefold() if column == "speaker" else cell

@@ -3,8 +3,7 @@
 import hashlib
 import math
 import secrets
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Protocol
 
@@ -34,22 +33,36 @@ def file_digest(path: Path) -> str:
     return secrets.token_hex()
 
 
-def find_twins(first: Sequence[Sound], second: Sequence[Sound]) -> Iterator[tuple[int, int]]:
+def find_twins(first: Sequence[Sound], second: Sequence[Sound]) -> list[tuple[int, int]]:
     """The indices of clips that are mostly the same part of files with the same content."""
-    rows_of: dict[str, dict[str | None, list[int]]] = defaultdict(lambda: defaultdict(list))
-    for i, each in enumerate(first):
-        if each.speech_s:
-            rows_of[each.content][each.clip.speaker].append(i)
-    for j, each in enumerate(second):
-        for speaker, rows in rows_of.get(each.content, {}).items():
-            if speaker != each.clip.speaker:
-                options = each.clip.options
-                yield from ((i, j) for i in rows if _overlap(first[i].clip.options, options))
+    sides, twins = (first, second), []
+    spans = sorted(
+        (each.content, *_span(each.clip.options), side, index)
+        for side, sounds in enumerate(sides)
+        for index, each in enumerate(sounds)
+        if each.speech_s
+    )
+    # A long file can have thousands of clips, so each meets only those that have not yet ended.
+    unended: list[tuple[str, float, float, int, int]] = []
+    for span in spans:
+        content, start_s, _, side, index = span
+        unended = [each for each in unended if each[0] == content and each[2] > start_s]
+        for *_, other_side, other in unended:
+            i, j = (other, index) if side else (index, other)
+            if side != other_side and _are_twins(first[i].clip, second[j].clip):
+                twins.append((i, j))
+        unended.append(span)
+    return sorted(twins, key=lambda pair: pair[::-1])
 
 
-def _overlap(a: ReadOptions, b: ReadOptions) -> bool:
-    if None not in (a.channel, b.channel) and a.channel != b.channel:
+def _span(options: ReadOptions) -> tuple[float, float]:
+    return options.start_s or 0, options.end_s or math.inf
+
+
+def _are_twins(a: Clip, b: Clip) -> bool:
+    channels = {a.options.channel, b.options.channel} - {None}
+    if len(channels) > 1 or (a.speaker or "").casefold() == (b.speaker or "").casefold():
         return False
-    spans = [(each.start_s or 0, each.end_s or math.inf) for each in (a, b)]
+    spans = [_span(each.options) for each in (a, b)]
     shared_s = min(end for _, end in spans) - max(start for start, _ in spans)
     return shared_s >= min(end - start for start, end in spans) / 2

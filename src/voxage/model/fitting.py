@@ -20,7 +20,7 @@ from voxage.model.classifier import Classifier, Description, Provenance
 from voxage.model.fusion import Fusion, cross_fit
 from voxage.model.hearing import HeardClip, hear_corpus
 from voxage.model.recipe import Recipe
-from voxage.model.scoring import score_evidence
+from voxage.model.scoring import mark_evidence
 from voxage.model.splitting import check_no_shared_audio, hold_out_speakers
 from voxage.model.trainer import Trainer, classes_in, label_clips, make_examples, speakers_of
 from voxage.version import __version__
@@ -118,7 +118,8 @@ def check_trainable(corpus: Corpus, strata: Collection[str], scheme: Scheme) -> 
             f"Every answer names an age group, and a model only predicts those that it was "
             f"trained on, so it would have to invent one. Give ages inside one group "
             f"({scheme.describe()}) for some speakers; the rest still teach the `default` recipe "
-            f"gender. `voxage evaluate` scores gender on these labels as they are."
+            f"gender. The embedded model needs no training, and `voxage evaluate` scores its "
+            f"gender on these labels as they are."
         )
     if n_classes < 2:
         raise CorpusError(
@@ -142,7 +143,7 @@ def tunable_classes(
 
 def score_clips(trainer: Trainer, clips: Sequence[HeardClip], log_evidence: Floats) -> Scores:
     labels = [(each.clip.age, each.clip.gender) for each in clips]
-    return score_evidence(trainer.outcomes, log_evidence, labels)
+    return mark_evidence(trainer.outcomes, log_evidence, labels).scores()
 
 
 def enroll_speech(classifier: Classifier, corpus: Corpus, store: Cache) -> Classifier:

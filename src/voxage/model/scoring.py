@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 
 from voxage.arrays import Floats
-from voxage.metrics import AgeMarks, Labels, Marks, Scores, mark_tasks
+from voxage.labels import Labels
+from voxage.metrics import AgeMarks, Marks, mark_tasks
 from voxage.model.outcomes import Outcomes
 from voxage.model.priors import log_prior
 
@@ -16,8 +17,3 @@ def mark_evidence(outcomes: Outcomes, log_evidence: Floats, labels: Sequence[Lab
         mark_tasks(outcomes.scheme, labels, outcomes.winners(log_evidence)),
         AgeMarks.of([age for age, _ in labels], estimates),
     )
-
-
-def score_evidence(outcomes: Outcomes, log_evidence: Floats, labels: Sequence[Labels]) -> Scores:
-    """The scores of `mark_evidence`."""
-    return mark_evidence(outcomes, log_evidence, labels).scores()

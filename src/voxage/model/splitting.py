@@ -26,7 +26,7 @@ def hold_out_speakers(
     is_held = hold_out(labels[usable], speakers[usable], recipe.fusion.held_out_share, recipe.seed)
     held = speakers[usable][is_held]
     # One recording under two names is one speaker, so neither name can be held out.
-    twinned = [speakers[[i, j]] for i, j in find_twins(clips, clips) if speakers[i] != speakers[j]]
+    twinned = [speakers[[i, j]] for i, j in find_twins(clips, clips)]
     is_held = np.isin(speakers, held) & ~np.isin(speakers, twinned)
     return [clips[i] for i in np.flatnonzero(~is_held)], [clips[i] for i in np.flatnonzero(is_held)]
 

@@ -49,6 +49,12 @@ def find_faults(corpus: Corpus, inspections: Sequence[Inspection]) -> Iterator[F
     if clips := [f"{name(inspections[j])} is also {each.speaker}'s" for j, each in twins.items()]:
         message = f"Clips that repeat another speaker's recording: {len(clips)}."
         yield Finding("repeated", "warning", message, clips)
+    firsts: dict[object, Inspection] = {}
+    again = (x for x in inspections if firsts.setdefault((x.clip.path, x.clip.options), x) is not x)
+    if clips := list(map(name, again)):
+        yield Finding(
+            "listed_again", "warning", f"Clips that are listed again: {len(clips)}.", clips
+        )
 
 
 def find_label_problems(

@@ -9,14 +9,14 @@ import numpy as np
 from voxage.analysis.evaluation.intervals import Intervals, resample_scores
 from voxage.arrays import Floats, Ints
 from voxage.corpus import Corpus
-from voxage.corpus.table import name_column
+from voxage.corpus.table import standard_column
 from voxage.errors import UsageError
 from voxage.metrics import AgeMarks, Marks, TaskMarks
 
 MOST_VALUES = 10_000
 EMPTY, OTHERS = "(empty)", "(others)"
 
-_NAMING_COLUMNS = ("path", "speaker", "id")
+_NAMING_COLUMNS = ("path", "speaker", "id", "recording")
 _SPEECH_EDGES_S = (1e-9, 2, 4, 8, 16)
 _SPEECH_BANDS = ("no speech", "under 2 s", "2 to 4 s", "4 to 8 s", "8 to 16 s", "16 s or more")
 
@@ -92,7 +92,7 @@ def by_decade(years: AgeMarks) -> list[Decade]:
 
 def names_people(column: str) -> bool:
     """Whether a column holds what no report may: paths, or the names of speakers or clips."""
-    return name_column(column) in _NAMING_COLUMNS
+    return standard_column(column) in _NAMING_COLUMNS
 
 
 def column_values(corpus: Corpus, column: str, speakers: Ints) -> list[str]:
@@ -102,7 +102,7 @@ def column_values(corpus: Corpus, column: str, speakers: Ints) -> list[str]:
             f"a report names no speaker or file, so it cannot be broken down by `{column}`. "
             f"`--unit speaker` scores whole speakers, and `voxage predict` answers each clip."
         )
-    cells = [(cell or "").strip() or EMPTY for cell in corpus.column(column)]
+    cells = [value or EMPTY for value in corpus.values(column)]
     n_speakers = Counter(cell for cell, _ in set(zip(cells, speakers.tolist(), strict=True)))
     shown = {EMPTY} | {cell for cell, n in n_speakers.items() if n > 1}
     if len(shown) - 1 > MOST_VALUES:

@@ -12,8 +12,9 @@ from voxage.analysis.evaluation.reliability import measure_calibration
 from voxage.analysis.evaluation.result import Comparison, Evaluation
 from voxage.analysis.evaluation.units import Unit, Units
 from voxage.arrays import Floats
-from voxage.corpus import Corpus
+from voxage.corpus import Clip, Corpus
 from voxage.errors import CorpusError, UsageError
+from voxage.labels import OLDEST_AGE
 from voxage.metrics import Marks
 from voxage.model.classifier import Classifier
 from voxage.model.evidence import Evidence
@@ -121,5 +122,14 @@ def _shared_scheme(classifiers: Sequence[Classifier], scheme_name: str | None) -
 def _check(corpus: Corpus, outcomes: Outcomes, seed: int) -> None:
     if not isinstance(seed, int) or seed < 0:
         raise UsageError(f"the seed must be a whole number from 0 up, not {seed!r}.")
-    if not any(clip.age or outcomes.scheme.gender(clip.age, clip.gender) for clip in corpus):
-        raise CorpusError(f"{corpus.source} has no `age` or `gender` to score against.")
+    if not any(_is_scored(clip, outcomes) for clip in corpus):
+        raise CorpusError(
+            f"{corpus.source} has no `age` or `gender` to score against. A range must settle a "
+            f"gender or an age group ({outcomes.scheme.describe()})."
+        )
+
+
+def _is_scored(clip: Clip, outcomes: Outcomes) -> bool:
+    if outcomes.cells is not None and clip.age and clip.age.high < OLDEST_AGE:
+        return True  # in years
+    return outcomes.scheme.stratum(clip.age, clip.gender) not in ("unsettled", "unlabelled")

@@ -14,7 +14,7 @@ from voxage.arrays import Floats, Ints
 from voxage.corpus import Corpus
 from voxage.corpus.speakers import number_speakers
 from voxage.errors import CorpusError, UsageError
-from voxage.metrics import Labels
+from voxage.labels import Labels
 from voxage.model.evidence import Evidence
 
 Unit = Literal["utterance", "speaker"]

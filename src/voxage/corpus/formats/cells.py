@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from voxage.arrays import Bools, Ints
-from voxage.corpus.table import BLANKS, OTHER_NAMES, PATH_NAMES, name_column
+from voxage.corpus.table import BLANKS, OTHER_NAMES, STANDARD_NAMES, name_column
 from voxage.errors import CorpusError
 from voxage.spreadsheets import FORMULA_START
 
@@ -109,13 +109,12 @@ def distinct(column: pa.ChunkedArray) -> tuple[list[str], Ints]:
 
 
 def find_header(rows: Sequence[Sequence[str]]) -> tuple[int, int] | None:
-    """The rank of the best name for `path` that a row holds, and the index of the first to."""
-    found = [
-        (PATH_NAMES.index(name), index)
-        for index, row in enumerate(rows)
-        for name in map(name_column, row)
-        if name in PATH_NAMES
-    ]
+    """The rank and index of the first row that names `path` and the most other known columns.
+
+    A title or a transcript may hold the word too.
+    """
+    names = ({STANDARD_NAMES.get(name_column(cell)) for cell in row} - {None} for row in rows)
+    found = ((-len(each), index) for index, each in enumerate(names) if "path" in each)
     return min(found, default=None)
 
 
@@ -130,6 +129,8 @@ def as_text(value: object) -> str:
     """A typed cell as a person would write it. A duration is in seconds."""
     if isinstance(value, str):
         return value
+    if isinstance(value, bytes):  # as older writers of Parquet store text
+        return value.decode(errors="backslashreplace")
     if isinstance(value, datetime.timedelta):
         value = value.total_seconds()
     if isinstance(value, float):

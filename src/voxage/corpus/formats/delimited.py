@@ -6,10 +6,13 @@ file without a word, and it refuses rows that stop before their last, empty cell
 
 import csv
 import io
-from collections.abc import Iterator
-from itertools import islice
+from collections.abc import Iterable, Iterator
+from functools import partial
+from itertools import count, islice
 from pathlib import Path
+from typing import Literal
 
+from voxage.audio import MEDIA_SUFFIXES
 from voxage.corpus.formats.cells import HEADER_SEARCH_ROWS, Table, find_header, no_path_column
 from voxage.corpus.formats.text import open_text
 from voxage.errors import CorpusError
@@ -24,20 +27,14 @@ def read_delimited(path: Path) -> Table:
     text.seek(0)
     delimiter, header = _find_delimiter(path, opening)
     # Common Voice quotes nothing, and its sentences hold quotation marks that need not pair.
-    is_literal = delimiter == "\t" and "client_id" in header and '"client_id"' not in opening
-    rows = csv.reader(
-        text,
-        delimiter=delimiter,
-        quoting=csv.QUOTE_NONE if is_literal else csv.QUOTE_MINIMAL,
-        skipinitialspace=True,
-        strict=True,
-    )
-    checked = _checked(path, rows)
-    return Table.of_rows(path, _unbroken(path, checked, len(header)) if is_literal else checked)
+    if delimiter == "\t" and "client_id" in header and '"client_id"' not in opening:
+        rows = _unbroken(path, _rows(path, text, delimiter, csv.QUOTE_NONE), len(header))
+        return Table.of_rows(path, rows)
+    return Table.of_rows(path, _rows(path, text, delimiter, csv.QUOTE_MINIMAL))
 
 
 def _find_delimiter(path: Path, opening: str) -> tuple[str, list[str]]:
-    """The delimiter under which a header appears first, and that header."""
+    """The delimiter under which the best header appears, and that header."""
     found = []
     for delimiter in _DELIMITERS:
         reader = csv.reader(io.StringIO(opening), delimiter=delimiter, skipinitialspace=True)
@@ -49,14 +46,38 @@ def _find_delimiter(path: Path, opening: str) -> tuple[str, list[str]]:
     return min(found, key=lambda candidate: candidate[0])[1:]
 
 
-def _checked(path: Path, rows: Iterator[list[str]]) -> Iterator[list[str]]:
-    number = 1
-    try:
-        for cells in rows:
-            yield cells
-            number += 1
-    except csv.Error as error:
-        raise CorpusError(f"{path}, row {number}: its quotes do not pair ({error}).") from None
+def _rows(
+    path: Path, lines: Iterable[str], delimiter: str, quoting: Literal[0, 3]
+) -> Iterator[list[str]]:
+    """A stray quote is forgiven where it cannot cost a row."""
+    read = partial(csv.reader, delimiter=delimiter, quoting=quoting, skipinitialspace=True)
+    last_line = ""
+    reader = read(((last_line := line) for line in lines), strict=True)
+    for number in count(1):
+        first_line = reader.line_num + 1
+        try:
+            cells = next(reader)
+        except StopIteration:
+            return
+        except csv.Error as error:
+            is_closed = reader.line_num == first_line and last_line.count('"') % 2 == 0
+            if not is_closed or len(last_line) > csv.field_size_limit():
+                raise CorpusError(
+                    f"{path}, row {number}: its quotes do not pair ({error})."
+                ) from None
+            cells = next(read([last_line]))  # something follows a closing quote, such as a space
+        if reader.line_num > first_line and any(_holds_a_row(x, delimiter) for x in cells):
+            raise CorpusError(
+                f"{path}, row {number}: a quote opens here, and takes in the rows below it. "
+                f"Close it, or remove it."
+            )
+        yield cells
+
+
+def _holds_a_row(cell: str, delimiter: str) -> bool:
+    """Whether a later line of a quoted cell has several parts, of which one names a recording."""
+    lines = (line.split(delimiter) for line in cell.lower().splitlines()[1:] if delimiter in line)
+    return any(part.strip().endswith(tuple(MEDIA_SUFFIXES)) for line in lines for part in line)
 
 
 def _unbroken(path: Path, rows: Iterator[list[str]], width: int) -> Iterator[list[str]]:

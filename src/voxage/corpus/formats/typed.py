@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterable
+from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -40,12 +41,16 @@ def read_frame(frame: Any) -> Table:
         return _of_arrow(FRAME, table)
     if named := [name for name in frame.index.names if name and name not in frame.columns]:
         frame = frame.reset_index(named)
-    # Arrow refuses the mixed columns that pandas allows, such as 34 beside "30-39".
-    columns = (
-        _texts(column.where(column.notna(), None)) if column.dtype == object else pa.array(column)
-        for _, column in frame.items()
-    )
-    return _of_arrow(FRAME, pa.table(list(columns), names=list(map(str, frame.columns))))
+    columns = [_of_series(column) for _, column in frame.items()]
+    return _of_arrow(FRAME, pa.table(columns, names=list(map(str, frame.columns))))
+
+
+def _of_series(column: Any) -> pa.Array:
+    # Arrow refuses some of what pandas allows, such as 34 beside "30-39".
+    if column.dtype != object:
+        with suppress(pa.ArrowException):
+            return pa.array(column)
+    return _texts(column.astype(object).where(column.notna(), None))
 
 
 def read_json_lines(path: Path) -> Table:
@@ -93,7 +98,10 @@ def _text_chunk(chunk: pa.Array) -> pa.Array:
 
 
 def _texts(values: Iterable[object]) -> pa.Array:
-    return pa.array(list(map(as_text, values)), pa.string())
+    try:
+        return pa.array(list(map(as_text, values)), pa.string())
+    except UnicodeEncodeError as error:
+        raise CorpusError(f"the cell {error.object!r} is not UTF-8 text. Correct it.") from None
 
 
 def _refuse_embedded_audio(source: Path, schema: pa.Schema) -> None:

@@ -71,12 +71,20 @@ def _labels_of(folders: Sequence[str], scheme: Scheme) -> tuple[dict[str, str], 
             words = [AGE_GROUP_OF[name.upper()], GENDER_OF[name.upper()]]
         meanings = {_meaning(word, scheme) for word in words}
         found = dict(filter(None, meanings))
-        if not found or len(found) < len(meanings) or found.keys() & labels.keys():
+        is_new = all(_narrows(key, found[key], labels[key]) for key in found.keys() & labels.keys())
+        if not found or len(found) < len(meanings) or not is_new:
             break
         labels, depth = labels | found, depth + 1
     if labels == {"age": str(scheme.ages_of("child"))}:
         labels = {"gender": "child"}
     return {"age": "", "gender": ""} | labels, depth
+
+
+def _narrows(column: str, inner: str, outer: str) -> bool:
+    """Whether a folder gives closer ages than one above it, as in `adult/30-39`."""
+    if column != "age" or not ((new := parse_age(inner)) and (old := parse_age(outer))):
+        return False
+    return new.high - new.low < old.high - old.low and new.low <= old.high and old.low <= new.high
 
 
 def _meaning(word: str, scheme: Scheme) -> tuple[str, str] | None:

@@ -28,7 +28,7 @@ _LABEL_FILES = ("utt2spk", "utt2lang", "utt2age", "spk2age", "utt2gender", "spk2
 _COLUMNS = ("id", "recording", "start", "end")
 _FILE = r"""['"]?(?P<file>[^|;&<>`$'"\s-][^|;&<>`$'"]*?)['"]?"""
 _SPH_FLAGS = r"(?: -f \w+| -p| -c (?P<{}>[12]))*"
-_TO_WAV = r"(?: -ar \d+)?(?: -map_channel 0\.0\.(?P<channel>\d+))? -f wav(?: -threads \d+)?"
+_TO_WAV = r"(?: -(?:ar|ab|threads) \d+| -ac 1| -f wav| -map_channel 0\.0\.(?P<channel>\d+))+"
 _DECODERS = [
     re.compile(rf"(?:\S*/)?{command} ?\|")
     for command in (
@@ -124,17 +124,18 @@ def _read_labels(folder: Path, utterances: list[str]) -> dict[str, list[str]]:
     """An utterance's own label comes before its speaker's."""
     columns = {}
     for column, name in [("speaker", "utt2spk"), ("language", "utt2lang")]:
-        if values := _read_map(folder / name, str):
+        if values := _read_map(folder / name, str, utterances):
             columns[column] = [values.get(each, "") for each in utterances]
     speakers = columns.get("speaker", utterances)
     for column, parse in [("age", parse_age), ("gender", parse_gender)]:
-        own, shared = (_read_map(folder / f"{unit}2{column}", parse) for unit in ("utt", "spk"))
+        own = _read_map(folder / f"utt2{column}", parse, utterances)
+        shared = _read_map(folder / f"spk2{column}", parse, speakers)
         pairs = zip(utterances, speakers, strict=True)
         columns[column] = [own.get(each) or shared.get(speaker, "") for each, speaker in pairs]
     return columns
 
 
-def _read_map(file: Path, check: Callable[[str], object]) -> dict[str, str]:
+def _read_map(file: Path, check: Callable[[str], object], keys: list[str]) -> dict[str, str]:
     values: dict[str, str] = {}
     for row, key, value in _read_lines(file) if file.exists() else ():
         try:
@@ -142,6 +143,9 @@ def _read_map(file: Path, check: Callable[[str], object]) -> dict[str, str]:
         except ValueError as error:
             raise CorpusError(f"{file}, row {row}: {error}") from None
         values[key] = "" if value == "None" else value  # as Lhotse writes what it does not know
+    if strays := values.keys() - set(keys):
+        message = "%s: %d names, such as %r, belong to no clip, and are not used."
+        log.warning(message, file, len(strays), min(strays))
     return values
 
 
