@@ -22,7 +22,6 @@ from voxage.api.features import extract_features, extract_supervectors, inspect
 from voxage.audio import Recording
 from voxage.cli.inspect import inspect as command
 from voxage.features.listening import listen
-from voxage.parallel import one_blas_thread
 from voxage.report.inspection_plot import plot_inspection
 
 LI = DATA / "format-1-li2013.voxage"
@@ -47,8 +46,7 @@ def woman():
 
 
 def test_the_features_are_those_that_a_model_is_given(li, woman):
-    with one_blas_thread:  # as in a model; other numbers of threads round differently
-        [voice] = listen(Recording(WOMAN), 8000, li.classifier.extractor, None)
+    [voice] = listen(Recording(WOMAN), 8000, li.classifier.extractor, None)
     np.testing.assert_array_equal(woman.mfcc, voice.total["mfcc"])
     np.testing.assert_array_equal(woman.prosody, voice.total["prosody"])
     np.testing.assert_array_equal(list(woman.functionals.values()), voice.total["functionals"])

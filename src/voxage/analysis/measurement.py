@@ -19,6 +19,7 @@ from voxage.gmm.mllr import Mllr
 from voxage.gmm.statistics import collect
 from voxage.gmm.supervectors import mean_supervector, weight_posteriors
 from voxage.model.classifier import Classifier
+from voxage.parallel import one_blas_thread
 from voxage.subsystems.mean_svm import MeanSvm
 from voxage.subsystems.mllr_svm import MllrSvm
 
@@ -91,6 +92,7 @@ def speech_windows(recording: Recording, sample_rate: int) -> list[tuple[int | N
     ]
 
 
+@one_blas_thread
 def measure_window(window: Speech, channel: int | None, offset_s: float) -> Features:
     """`offset_s` is where in the recording the reading began."""
     # These load Numba, which `import voxage` must not.
@@ -121,6 +123,7 @@ def measure_window(window: Speech, channel: int | None, offset_s: float) -> Feat
     )
 
 
+@one_blas_thread
 def measure_supervectors(classifier: Classifier, recording: Recording) -> list[Supervectors]:
     """Of each voice that speaks, with the settings of the model's recipe or else Li's."""
     ubm, subsystems = classifier.ubm, classifier.recipe.subsystems
