@@ -71,7 +71,9 @@ def test_the_flag_is_withdrawn_when_the_voice_changes(model, first_s):
 
 def test_silence_and_tones_are_never_confident(model):
     seconds = np.arange(5 * 8000) / 8000
-    ringing = (np.sin(2 * np.pi * 440 * seconds) + np.sin(2 * np.pi * 480 * seconds)) * (seconds < 2)
+    ringing = (np.sin(2 * np.pi * 440 * seconds) + np.sin(2 * np.pi * 480 * seconds)) * (
+        seconds < 2
+    )
     running = fed(model.stream(8000), np.r_[np.zeros(8000), ringing], 160)
     assert {(each.status, each.confident) for each in running} == {("no_speech", False)}
 

@@ -50,7 +50,8 @@ class Uploads:
         try:
             async with stop:
                 self._n_bytes[stop] = 0
-                return await self._analyse(request, describe(await self._receive(request, stop)))
+                with await self._receive(request, stop) as sound:
+                    return await self._analyse(request, describe(sound))
         except TimeoutError:
             idle = Refusal(Reason.idle, f"the upload stalled for {self._limits.idle_s:g} s.")
             raise (stopping() if stop.expired() else idle) from None
@@ -72,8 +73,9 @@ class Uploads:
             file = None
         if not isinstance(file, UploadFile):
             raise Refusal(Reason.bad_input, f"the form cannot be used. {_HOW}")
-        with file.file as content:
-            sound = NamedBytes(content.read())
+        spool: Any = file.file
+        with spool:
+            sound = NamedBytes(spool._file.getvalue())  # `read` would copy it, while calls wait
         sound.name = file.filename or "<upload>"
         return sound
 
