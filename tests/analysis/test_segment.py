@@ -168,9 +168,18 @@ def test_turns_go_only_to_the_recording_that_they_name(dialogue, tmp_path):
     result = run("segment", dialogue, MAN, "--rttm", rttm, "--format", "jsonl")
     assert [each["status"] for each in json_lines(result.stdout)] == ["mixed", "error"]
     assert "no turns for 'man'" in result.stderr
+    assert "speaker 'all' has clearly different voices" in result.stderr
 
 
-@pytest.mark.parametrize("line", ["", "SPEAKER a 1 0,5 2 <NA> <NA> s", "SPEAKER a 1 1 -2 x x s"])
+@pytest.mark.parametrize(
+    "line",
+    [
+        "",
+        "SPEAKER a 1 0,5 2 <NA> <NA> s",
+        "SPEAKER a 1 1 -2 x x s",
+        "SPEAKER a b 1 0 2 <NA> <NA> s <NA>",
+    ],
+)
 def test_a_bad_rttm_file_is_refused(tmp_path, line):
     (tmp_path / "d.rttm").write_text(line)
     result = run("segment", MAN, "--rttm", tmp_path / "d.rttm")
@@ -196,3 +205,12 @@ def test_a_speakers_clips_are_pooled_as_one_recording_of_them_would_be(model, tm
     ]
     whole = model.predict(MAN)[0].probabilities
     assert records[2]["probabilities"] == pytest.approx(whole, abs=0.03)
+
+
+def test_an_rttm_file_that_voxage_wrote_is_read_back_whatever_the_names(model, tmp_path):
+    for folder, path in [("day 1", MAN), ("day 2", WOMAN)]:
+        (tmp_path / "calls" / folder).mkdir(parents=True)
+        (tmp_path / "calls" / folder / "a.flac").symlink_to(path)
+    run("segment", tmp_path / "calls", "--end", 3, "-o", tmp_path / "d.rttm")
+    records = model.segment(tmp_path / "calls", end=3, rttm=tmp_path / "d.rttm")
+    assert [(each.gender, each.turns) for each in records] == [("male", 1), ("female", 1)]

@@ -168,3 +168,56 @@ def test_the_page_shows_its_plots_loads_nothing_and_keeps_text_as_text(manifest,
     assert page.evaluate("[...document.images].map(each => each.naturalWidth > 0)") == [True, True]
     assert "<script>x</script>" in page.inner_text("body")
     assert [url for url in requests if not url.startswith("data:")] == [page.url]
+
+
+def test_a_known_speaker_is_one_however_many_turns_their_clips_have():
+    turns = [sure("AM", id=x, speaker="bob", turn=turn) for x in "12" for turn in range(2)]
+    dialogue = [sure(x, id="3", speaker="bob", turn=i) for i, x in enumerate(["AM", "AF"])]
+    assert voxage.survey(turns).overall["speakers"].total == 1
+    assert voxage.survey(turns + dialogue).overall["speakers"].total == 3
+
+
+def test_a_diarisers_names_do_not_join_the_speakers_of_different_rows(model, tmp_path):
+    (tmp_path / "m.csv").write_text(f"path,id\n{MAN},one\n{WOMAN},two\n")
+    lines = [f"SPEAKER {x} 1 0 3 <NA> <NA> SPEAKER_00 <NA> <NA>\n" for x in ("one", "two")]
+    (tmp_path / "d.rttm").write_text("".join(lines))
+    run("segment", tmp_path / "m.csv", "--rttm", tmp_path / "d.rttm", "-o", tmp_path / "r.csv")
+    speakers = voxage.survey(tmp_path / "r.csv").overall["speakers"]
+    assert (speakers.total, speakers.unanswered_percent) == (2, 0)
+
+
+def test_pooled_speakers_of_one_recording_keep_all_their_clips():
+    found = voxage.survey([sure("AM", speaker="a", clips=3), sure("AF", speaker="b", clips=1)])
+    assert (found.overall["files"].total, found.statuses) == (4, {"ok": 4})
+
+
+def test_a_corpus_column_with_the_name_of_a_field_can_be_surveyed_by(tmp_path):
+    (tmp_path / "m.csv").write_text(f"path,source,end\n{MAN},radio,2\n{WOMAN},phone,2\n")
+    assert list(voxage.survey(tmp_path / "m.csv", by="declared_source").groups) == [
+        "phone",
+        "radio",
+    ]
+    assert "`declared_source`" in run("predict", tmp_path / "m.csv", "--keep", "source").stderr
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        ({"speech_s": float("nan")}, "nan where"),
+        ({"speech_s": -4}, "-4 where"),
+        ({"probabilities": {"C": float("inf")}}, "inf where"),
+        ({"probabilities": None}, "no probabilities"),
+    ],
+)
+def test_saved_records_that_would_give_wrong_shares_are_refused(tmp_path, change, cause):
+    (tmp_path / "r.jsonl").write_text(json.dumps(sure("C").to_dict() | change))
+    with pytest.raises(voxage.UsageError, match=cause):
+        voxage.survey(tmp_path / "r.jsonl")
+
+
+def test_saved_ids_may_have_become_numbers_but_the_scheme_stays(tmp_path):
+    rows = [sure("C", scheme="li2013").to_dict() | {"id": i, "speaker": 7} for i in range(2)]
+    (tmp_path / "r.jsonl").write_text("\n".join(map(json.dumps, rows)))
+    assert voxage.survey(tmp_path / "r.jsonl").overall["speakers"].total == 1
+    with pytest.raises(voxage.UsageError, match="keep their scheme"):
+        voxage.survey(tmp_path / "r.jsonl", scheme="agender")

@@ -37,7 +37,7 @@ def test_any_text_comes_back_from_a_file_and_never_starts_a_formula(tmp_path, te
     record = Record(source=text, status="no_speech", speaker=text, columns={"note": text})
     with open_text(path := tmp_path / f"r.{suffix}", "w") as file:
         line_writer(file, suffix, Layout(frozenset(CORPUS_FIELDS), ["note"]))(record)
-    assert list(read_records(path)) == [record]
+    assert list(read_records(path)) == list(read_records(path, cut=True)) == [record]
     cell = rows_of(path)[0]["note"]
     assert suffix != "csv" or cell == "-" or cell[0] not in "=+-@\t\r"
 
@@ -145,3 +145,28 @@ def test_wrong_usage_writes_nothing(clips, arguments):
     shutil.rmtree(clips)
     result = run("predict", "a.wav", *arguments.split())
     assert (result.exit_code, result.stdout, list(Path().iterdir())) == (2, "", [])
+
+
+def test_half_a_call_is_not_taken_as_done_when_it_cannot_be_read_for_a_while(clips):
+    names, output = ["clips/03.wav", "clips/04.wav", "clips/05.wav"], Path("out.jsonl")
+    expected = whole_run("predict", *names, suffix="jsonl")
+    output.write_text(Path("whole.jsonl").read_text().splitlines(keepends=True)[0])
+    Path(names[0]).rename("away")
+    assert run("predict", *names, "-o", output, "--resume").exit_code == 1
+    Path("away").rename(names[0])
+    assert run("predict", *names, "-o", output, "--resume").exit_code == 0
+    assert sorted(rows_of(output), key=lambda row: row["source"]) == expected
+
+
+def test_corpora_whose_rows_look_alike_are_not_resumed_together(clips):
+    for day in ("one", "two"):
+        Path(day).mkdir()
+        Path(day, "m.csv").write_text("path,id\na.wav,1\n")
+    result = run("predict", "one/m.csv", "two/m.csv", "-o", "out.csv", "--resume")
+    assert (result.exit_code, "its own output" in result.stderr) == (2, True)
+
+
+def test_a_diarisers_speakers_are_not_taken_for_files(clips):
+    Path("d.rttm").write_text("SPEAKER 00 1 0 1 <NA> <NA> a <NA> <NA>")
+    run("segment", "clips/00.wav", "--rttm", "d.rttm", "-o", "out.jsonl")
+    assert "another command" in run("predict", "clips", "-o", "out.jsonl", "--resume").stderr

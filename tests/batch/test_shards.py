@@ -1,4 +1,5 @@
 import io
+import tracemalloc
 from pathlib import Path
 
 import pytest
@@ -6,6 +7,8 @@ import pytest
 import voxage
 from tests.commands import json_lines, rows_of, run, run_process
 from tests.voices import MAN, WOMAN, encoded, samples_of
+from voxage.analysis.batch.record_files import holds_records
+from voxage.analysis.inputs import Lister
 
 SOUNDS = [(MAN, "male"), (WOMAN, "female")] * 2
 GENDERS = [gender for _, gender in SOUNDS]
@@ -138,3 +141,59 @@ def test_only_what_the_user_names_is_fetched(model, bucket, tmp_path):
     upload = io.BytesIO(b"junk")
     upload.name = "s3://speech/loose/man.flac"
     assert voxage.load().predict(upload)[0].status == "error"
+
+
+def test_a_refused_address_keeps_its_secrets_too(model, bucket):
+    address = f"{bucket}/speech/loose/man.flac".replace("//", "//me:secret@") + "?key=secret"
+    [record] = model.predict(address)
+    assert record.source == f"{bucket}/speech/loose/man.flac".replace("//", "//me@")
+    assert "secret" not in record.error
+
+
+def items_of(shard):
+    return Lister(voxage.ReadOptions()).items(shard)
+
+
+def test_a_hugging_face_class_comes_as_its_name(tmp_path):
+    import datasets
+
+    sound, classes = datasets.Audio(decode=False), datasets.ClassLabel(names=["male", "female"])
+    table = datasets.Dataset.from_dict(
+        {"audio": [{"bytes": b"x", "path": "a.wav"}] * 3, "gender": [1, 0, None]}
+    )
+    table.cast_column("audio", sound).cast_column("gender", classes).to_parquet(
+        tmp_path / "t.parquet"
+    )
+    genders = [item.row_fields["declared_gender"] for item in items_of(tmp_path / "t.parquet")]
+    assert genders == ["female", "male", None]
+
+
+def test_a_samples_own_id_comes_before_its_key(tmp_path):
+    import webdataset
+
+    with webdataset.TarWriter(str(tmp_path / "t.tar")) as archive:
+        archive.write({"__key__": "0", "wav": b"x", "json": {"id": "EN_7"}})
+    assert [item.row_fields["id"] for item in items_of(tmp_path / "t.tar")] == ["EN_7"]
+
+
+def peak_bytes(work):
+    tracemalloc.start()
+    try:
+        work()
+        return tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+
+
+def test_a_shard_is_never_all_in_memory(tmp_path):
+    import pyarrow as pa
+    import pyarrow.parquet
+    import webdataset
+
+    with webdataset.TarWriter(str(tmp_path / "t.tar")) as archive:
+        archive.write({"__key__": "call", **{f"{i}.wav": bytes(100_000) for i in range(200)}})
+    rows = [{"bytes": bytes(100_000), "path": "a.wav"}] * 200
+    pyarrow.parquet.write_table(pa.table({"audio": rows}), tmp_path / "t.parquet")
+    assert sum(1 for _ in items_of(tmp_path / "t.tar")) == 200
+    assert peak_bytes(lambda: all(items_of(tmp_path / "t.tar"))) < 8e6
+    assert peak_bytes(lambda: holds_records(str(tmp_path / "t.parquet"))) < 8e6

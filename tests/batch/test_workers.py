@@ -3,6 +3,7 @@ import signal
 import subprocess
 import threading
 import time
+from pathlib import Path
 
 import psutil
 import pytest
@@ -10,6 +11,7 @@ import pytest
 import voxage
 from tests.commands import command, json_lines, run, run_process
 from tests.voices import MAN, WOMAN
+from voxage.analysis.inputs import Lister
 from voxage.parallel import n_cores
 
 
@@ -56,9 +58,7 @@ def test_a_file_that_crashes_its_worker_each_time_costs_one_record(model, tmp_pa
             with poison.open("wb"):  # returns once a worker has it open
                 time.sleep(0.2)
                 for worker in workers_of(psutil.Process()):
-                    files = (
-                        fd.resolve() for fd in type(poison)(f"/proc/{worker.pid}/fd").iterdir()
-                    )
+                    files = (fd.resolve() for fd in Path(f"/proc/{worker.pid}/fd").iterdir())
                     if poison in files:
                         worker.send_signal(signal.SIGSEGV)
                 time.sleep(0.2)
@@ -123,3 +123,21 @@ def test_the_number_of_cores_can_be_chosen(monkeypatch):
     assert run("predict", MAN, WOMAN).exit_code == 2
     with pytest.raises(voxage.UsageError, match="VOXAGE_CORES"):
         n_cores()
+
+
+@pytest.mark.parametrize("pattern", ["*", "**/clips", "**/"])
+def test_a_pattern_reads_the_folders_that_it_matches_once(clips, pattern):
+    Path("README").touch()
+    (clips / "clips").mkdir()
+    (clips / "00.wav").rename(clips / "clips/00.wav")
+    items = list(Lister(voxage.ReadOptions()).items(pattern))
+    assert (len(items), len({item.name for item in items if not item.error})) == (40, 40)
+
+
+def test_an_open_file_is_not_taken_for_a_list_of_its_lines(model):
+    with MAN.open("rb") as file, pytest.raises(voxage.UsageError, match="list of sources"):
+        model.predict_many(file)
+
+
+def test_a_timeout_may_be_of_any_length(model):
+    assert [r.status for r in model.predict_many([MAN, WOMAN], timeout_s=1e30)] == ["ok", "ok"]

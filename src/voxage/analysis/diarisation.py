@@ -9,12 +9,13 @@ from functools import partial, reduce
 from itertools import chain, islice
 from operator import add
 from pathlib import Path, PurePath
+from typing import Any
 
 import numpy as np
 
 from voxage.analysis.items import Item, SpeakerTurn
 from voxage.analysis.jobs import Job, Result
-from voxage.analysis.records import Record
+from voxage.analysis.records import DIARISED_FIELDS, Record
 from voxage.analysis.tally import Tally
 from voxage.arrays import Floats
 from voxage.audio import Recording
@@ -25,7 +26,11 @@ from voxage.features.listening import Speech
 
 def rttm_name(source: str) -> str:
     """What an RTTM file calls a recording: its name, with no folder, extension or space."""
-    return re.sub(r"\s", "_", PurePath(source).stem)
+    return unspaced(PurePath(source).stem)
+
+
+def unspaced(name: str) -> str:
+    return re.sub(r"\s", "_", name)
 
 
 class Diarisation:
@@ -55,8 +60,8 @@ class Diarisation:
         for item in chain(first, items):
             path = PurePath(item.name)
             names = [item.name, str(path.with_name(path.stem)) if path.name else "", path.name]
-            names += [rttm_name(item.name), *fallback]
-            name = next((name for name in names if name in self._turns), None)
+            names += [path.stem, item.row_fields.get("id", ""), *fallback]
+            name = next((name for name in map(unspaced, names) if name in self._turns), None)
             if name is None:
                 error = f"{item.name}: {self.path} has no turns for {rttm_name(item.name)!r}."
             elif takers.setdefault(name, item.name) != item.name:
@@ -81,7 +86,7 @@ class _Tallies:
 class DiarisedPredictor(Job):
     """For items with turns. Speech in which two speakers overlap counts for neither."""
 
-    fields = ("speaker", "start_s", "end_s")
+    fields = DIARISED_FIELDS
 
     def _work(self, item: Item, recording: Recording) -> Result:
         offset_s = item.options.start_s or 0
@@ -97,6 +102,7 @@ class DiarisedPredictor(Job):
                 recording.warning,
                 channel=item.options.channel,
                 speaker=speaker,
+                turns=int(np.count_nonzero(np.diff(own_s))),
                 start_s=round(float(own_s.min()), 3),
                 end_s=round(float(own_s.max()), 3),
                 duration_s=round(float(np.diff(own_s).sum()), 3),
@@ -105,6 +111,9 @@ class DiarisedPredictor(Job):
             )
             records.append(record)
         return Result(records, _spread(records, item, end_s), end_s)
+
+    def _mixed_advice(self, fields: dict[str, Any]) -> str:
+        return f"speaker {fields['speaker']!r} has clearly different voices. Try without --rttm."
 
     def _tallies(self, turns: tuple[SpeakerTurn, ...], times_s: Floats, window: Speech) -> _Tallies:
         classifier, n_frames = self.estimator.classifier, len(window.is_speech)
@@ -132,7 +141,8 @@ def _spread(speakers: list[Record], item: Item, last_s: float) -> list[Record]:
 def _read_turn(cells: list[str], place: str) -> SpeakerTurn:
     try:
         start_s, length_s = float(cells[3]), float(cells[4])
-        if 8 <= len(cells) <= 10 and 0 <= start_s <= start_s + length_s < math.inf:
+        is_whole = 8 <= len(cells) <= 10 and cells[7] != "<NA>"
+        if is_whole and 0 <= start_s <= start_s + length_s < math.inf:
             return SpeakerTurn(cells[7], start_s, start_s + length_s)
     except (IndexError, ValueError):
         pass

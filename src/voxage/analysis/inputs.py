@@ -12,8 +12,8 @@ from typing import Any, cast
 import numpy as np
 
 from voxage.analysis.items import Item
-from voxage.analysis.locations import is_location, is_web_address, list_location
-from voxage.analysis.records import FIELDS
+from voxage.analysis.locations import is_location, is_web_address, list_location, without_secrets
+from voxage.analysis.records import CORPUS_FIELDS, FIELDS, column_behind
 from voxage.analysis.shards import Shard, is_shard
 from voxage.audio import MEDIA_SUFFIXES, ReadOptions, Source
 from voxage.corpus import Corpus, CorpusLike, is_corpus, name_column, read_corpus
@@ -41,10 +41,10 @@ class Lister:
     def __post_init__(self) -> None:
         self.keep = tuple(dict.fromkeys(map(name_column, self.keep)))
         if taken := [name for name in self.keep if name in FIELDS]:
-            raise UsageError(
-                f"the column `{taken[0]}` cannot be kept: a record has a field of that name. "
-                f"A corpus's labels come as `declared_age` and `declared_gender`."
-            )
+            name = taken[0]
+            own = next((x for x in (f"declared_{name}", name) if x in CORPUS_FIELDS), None)
+            advice = f"It comes unasked, as `{own}`." if own else f"Keep `declared_{name}`."
+            raise UsageError(f"the column `{name}` has the name of a record's field. {advice}")
 
     def items(self, given: Input) -> Iterator[Item]:
         return unpack(self.entries(given))
@@ -85,7 +85,8 @@ class Lister:
         except CorpusError as error:
             yield self._failure(name, str(error))
         except AudioError as error:
-            yield self._failure(name, f"{name}: {error}")
+            shown = without_secrets(name)
+            yield self._failure(shown, f"{shown}: {error}")
 
     def _remote(self, location: str) -> Iterator[Entry]:
         if is_web_address(location) and not is_shard(location):
@@ -98,10 +99,17 @@ class Lister:
             raise AudioError("the file does not exist, and as a pattern it matches nothing.")
         folders = dict.fromkeys(filter(os.path.isdir, paths))
         files = [path for path in paths if path not in folders]
-        if files or "**" in pattern:
+        if "**" in pattern and files:  # it has been through the folders already
+            folders.clear()
+        try:
             yield from self._choose(pattern, files)
-        for folder in () if "**" in pattern else folders:  # ** has been through them already
-            yield from self._named(folder, is_text=False)
+        except AudioError:
+            if not folders:
+                raise
+        matched = set(map(PurePath, folders))
+        for folder in folders:
+            if matched.isdisjoint(PurePath(folder).parents):
+                yield from self._named(folder, is_text=False)
 
     def _folder(self, folder: str) -> Iterator[Entry]:
         failures: list[OSError] = []
@@ -121,7 +129,8 @@ class Lister:
             suffix = os.path.splitext(path)[1].lower()  # noqa: PTH122 (it is faster)
             if suffix in MEDIA_SUFFIXES and not (is_remote and PurePath(path).name[0] == "."):
                 n_found += 1
-                yield Item(path, path, self.options, is_remote=is_remote)
+                shown = without_secrets(path) if is_remote else path
+                yield Item(shown, path, self.options, is_remote=is_remote)
             else:
                 n_others += 1
                 archives += [path] if not n_found and is_shard(path) else []
@@ -132,11 +141,13 @@ class Lister:
             n_others -= len(archives)
         if n_others and name not in self._remarked:
             self._remarked.add(name)
-            log.warning("%s: passed over %d files not named as audio or video.", name, n_others)
+            remark = "%s: passed over %d files not named as audio or video."
+            log.warning(remark, without_secrets(name), n_others)
 
     def _corpus_items(self, corpus: Corpus) -> Iterator[Item]:
+        headings = {name: column_behind(name) for name in self.keep}
         for clip in corpus:
-            if missing := [name for name in self.keep if name not in clip.cells]:
+            if missing := [name for name in headings.values() if name not in clip.cells]:
                 raise UsageError(f"{corpus.source} has no column `{missing[0]}`.")
             row_fields = {
                 "id": clip.cells.get("id") or f"{corpus.source}:{clip.row}",
@@ -146,7 +157,8 @@ class Lister:
                 "declared_age": clip.cells.get("age") or None,
                 "declared_gender": clip.cells.get("gender") or None,
                 "row": clip.row,
-                "columns": {name: clip.cells[name] for name in self.keep} or None,
+                "columns": {name: clip.cells[heading] for name, heading in headings.items()}
+                or None,
             }
             yield Item(clip.cells.get("path", str(clip.path)), clip.path, clip.options, row_fields)
 

@@ -57,7 +57,10 @@ class Job(ABC):
         return listen(recording, self.estimator.classifier.extractor.sample_rate, describe, add)
 
     def _record(self, item: Item, damage: str | None, **fields: Any) -> Record:
-        notes = [damage, MIXED_ADVICE if fields["status"] == "mixed" else None]
+        notes = [damage, self._mixed_advice(fields) if fields["status"] == "mixed" else None]
         warning = " ".join(f"{item.name}: {note}" for note in notes if note) or None
         fields = {**item.row_fields, **self.estimator.settings, **fields}
         return Record(source=item.name, warning=warning, **fields)
+
+    def _mixed_advice(self, fields: dict[str, Any]) -> str:
+        return MIXED_ADVICE

@@ -8,6 +8,7 @@ from typing import Any, BinaryIO
 from voxage.errors import AudioError, VoxageError
 
 _LOCATION = re.compile(r"[a-z][a-z0-9]+://", re.IGNORECASE)
+_PASSWORD = re.compile(r"^(\w+://[^/:@]*):[^/]*@")
 
 
 def is_location(name: str) -> bool:
@@ -16,6 +17,12 @@ def is_location(name: str) -> bool:
 
 def is_web_address(name: str) -> bool:
     return name.lower().startswith(("http://", "https://", "ftp://"))
+
+
+def without_secrets(name: str) -> str:
+    """A location as records may show it: with no password, and no query of a signed address."""
+    name = name.partition("?")[0] if is_web_address(name) else name
+    return _PASSWORD.sub(r"\1@", name)
 
 
 def list_location(location: str) -> list[str]:

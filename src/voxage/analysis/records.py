@@ -8,9 +8,12 @@ Status = Literal["ok", "no_speech", "mixed", "error"]
 CORPUS_FIELDS = ("id", "speaker", "start_s", "end_s", "declared_age", "declared_gender", "row")
 TURN_FIELDS = ("start_s", "end_s", "turn")
 SPEAKER_FIELDS = ("speaker", "declared_age", "declared_gender", "clips")
+DIARISED_FIELDS = ("speaker", "start_s", "end_s", "turns")
 SETTING_FIELDS = ("model", "prior", "scheme")
 # Only some runs fill these, and a table has a column for them only then.
-OCCASIONAL_FIELDS = frozenset({*CORPUS_FIELDS, *TURN_FIELDS, *SPEAKER_FIELDS, "confident"})
+OCCASIONAL_FIELDS = frozenset(
+    {*CORPUS_FIELDS, *TURN_FIELDS, *SPEAKER_FIELDS, *DIARISED_FIELDS, "confident"}
+)
 
 _LEFT_OUT_IF_UNSET = OCCASIONAL_FIELDS | {"error", "warning"}
 
@@ -46,6 +49,7 @@ class Record:
 
     turn: int | None = None  # of a timeline, from 0
     clips: int | None = None  # that were pooled for a speaker
+    turns: int | None = None  # that a diariser gave a speaker, whose name holds only in that file
     confident: bool | None = None  # of a stream's running estimate
 
     model: str | None = None
@@ -63,3 +67,8 @@ class Record:
 
 
 FIELDS = tuple(field.name for field in fields(Record) if field.name != "columns")
+
+
+def column_behind(kept: str) -> str:
+    """A column that has the name of a field, such as `source`, is kept as `declared_source`."""
+    return bare if (bare := kept.removeprefix("declared_")) in FIELDS else kept

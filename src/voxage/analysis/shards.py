@@ -10,7 +10,8 @@ from pathlib import Path, PurePosixPath
 from typing import IO, Any
 
 from voxage.analysis.items import Item
-from voxage.analysis.locations import is_location, is_web_address, open_location
+from voxage.analysis.locations import is_location, open_location, without_secrets
+from voxage.analysis.records import column_behind
 from voxage.audio import MEDIA_SUFFIXES, ReadOptions
 from voxage.corpus import name_column
 from voxage.errors import AudioError
@@ -18,6 +19,7 @@ from voxage.errors import AudioError
 LARGEST_MEMBER_BYTES = 2**30  # several are in memory at a time
 
 _TAR_SUFFIXES = (".tar", ".tar.gz", ".tgz")
+_SAMPLE_MEMBERS = 16  # at most; a plain tar of `call.001.wav` and so on would be one sample
 _PARQUET_ROWS = 16  # read at a time
 _CELL_NAMES = {
     "id": ("id",),
@@ -31,7 +33,7 @@ Member = tuple[str, bytes | None]  # a name, and the content unless there is too
 
 def is_shard(name: str) -> bool:
     """A local Parquet file without audio in it is not one: it may be a manifest."""
-    path = (name.partition("?")[0] if is_web_address(name) else name).lower()
+    path = without_secrets(name).lower()
     if not path.endswith(".parquet") or is_location(name):
         return path.endswith((*_TAR_SUFFIXES, ".parquet"))
     import pyarrow.parquet  # slow to import
@@ -52,8 +54,7 @@ class Shard:
 
     @property
     def name(self) -> str:
-        """Without the query of a signed address, which is a secret."""
-        return self.location.partition("?")[0] if is_web_address(self.location) else self.location
+        return without_secrets(self.location)
 
     def __iter__(self) -> Iterator[Item]:
         read = self._parquet_items if self.name.lower().endswith(".parquet") else self._tar_items
@@ -75,11 +76,13 @@ class Shard:
 
         table = pyarrow.parquet.ParquetFile(file, buffer_size=1 << 20, pre_buffer=False)
         audio, schema = _audio_columns(table.schema_arrow), table.schema_arrow
-        wanted = {*self.keep, *(name for names in _CELL_NAMES.values() for name in names)}
+        wanted = set(map(column_behind, self.keep)).union(*_CELL_NAMES.values())
         columns = [name for name in schema.names if name in audio or name_column(name) in wanted]
+        class_names = _class_names(schema)
         batches = table.iter_batches(_PARQUET_ROWS, columns=columns, use_threads=False)
         for number, row in enumerate(row for batch in batches for row in batch.to_pylist()):
             sounds = {name: row.pop(name) or {} for name in audio}
+            row |= {k: names.get(row[k], row[k]) for k, names in class_names.items() if k in row}
             for name, sound in sounds.items():
                 place = f"{number}.{name}" if len(audio) > 1 else str(number)
                 why = "the row holds no audio bytes. A path in a shard is never followed."
@@ -94,7 +97,7 @@ class Shard:
                     cells |= dict(json.loads(content or "")) if name.endswith(".json") else {}
             for member in members:
                 if not member[0].endswith(".json"):
-                    yield self._item(member[0], member, cells | {"id": key}, too_large)
+                    yield self._item(member[0], member, {"id": key} | cells, too_large)
 
     def _item(self, place: str, member: Member, row: Mapping[str, Any], why_empty: str) -> Item:
         name, (file_name, content) = f"{self.name}#{place}", member
@@ -104,7 +107,7 @@ class Shard:
             for field, names in _CELL_NAMES.items()
         }
         fields["id"] = fields["id"] or file_name or name
-        fields["columns"] = {column: cells.get(column, "") for column in self.keep} or None
+        fields["columns"] = {x: cells.get(column_behind(x), "") for x in self.keep} or None
         source = io.BytesIO(content or b"")
         source.name = file_name  # its extension tells the format of headerless audio
         error = f"{name}: {why_empty}" if content is None else None
@@ -113,14 +116,27 @@ class Shard:
 
 def _audio_columns(schema: Any) -> list[str]:
     """Structs of `bytes` and `path`, unless the schema's own notes call them something else."""
-    notes = json.loads((schema.metadata or {}).get(b"huggingface", "{}"))
-    features = notes.get("info", {}).get("features", {})
+    features = _features(schema)
     return [
         field.name
         for field in schema
         if {"bytes", "path"} <= {each.name for each in getattr(field.type, "fields", ())}
         and features.get(field.name, {}).get("_type", "Audio") in ("Audio", "Video")
     ]
+
+
+def _class_names(schema: Any) -> dict[str, dict[int, str]]:
+    """A column of classes, such as FLEURS's `gender`, holds only their numbers."""
+    return {
+        column: dict(enumerate(feature["names"]))
+        for column, feature in _features(schema).items()
+        if isinstance(feature, dict) and feature.get("_type") == "ClassLabel"
+    }
+
+
+def _features(schema: Any) -> Any:
+    notes = json.loads((schema.metadata or {}).get(b"huggingface", "{}"))
+    return notes.get("info", {}).get("features", {})
 
 
 class _WholeTarInfo(tarfile.TarInfo):
@@ -156,7 +172,8 @@ def _samples(members: Iterator[Member]) -> Iterator[list[Member]]:
     sample: list[Member] = []
     try:
         for member in members:
-            if sample and _sample_key(member[0]) != _sample_key(sample[0][0]):
+            is_another = sample and _sample_key(member[0]) != _sample_key(sample[0][0])
+            if is_another or len(sample) == _SAMPLE_MEMBERS:
                 yield sample
                 sample = []
             sample.append(member)

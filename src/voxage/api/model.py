@@ -1,5 +1,6 @@
 """The object that `load` and `train` return."""
 
+import io
 import os
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
@@ -192,7 +193,7 @@ def load(path: PathLike | None = None) -> Model:
 def _list(
     sources: Iterable[Input], options: ReadOptions | None, keep: Sequence[str]
 ) -> Iterator[Item]:
-    if isinstance(sources, str | bytes | os.PathLike | np.ndarray):
+    if isinstance(sources, str | bytes | os.PathLike | np.ndarray | io.IOBase):
         raise UsageError("this takes a list of sources. For one source, use predict or segment.")
     lister = Lister(options or ReadOptions(), [keep] if isinstance(keep, str) else keep)
     listed: Iterable[Any] = [sources] if is_corpus(sources) else sources

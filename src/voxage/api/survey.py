@@ -1,5 +1,6 @@
 """The make-up of a collection."""
 
+import io
 import os
 from collections.abc import Iterable, Iterator
 from itertools import groupby
@@ -15,6 +16,7 @@ from voxage.analysis.survey import Survey, column_to_keep, survey_records
 from voxage.api.model import Model, load
 from voxage.audio import ReadOptions
 from voxage.corpus import is_corpus
+from voxage.errors import UsageError
 from voxage.model.priors import Prior
 
 
@@ -39,8 +41,8 @@ def survey(
     prior
         Only for records that do not name the prior that they were made under.
     """
-    is_one = isinstance(sources, str | bytes | os.PathLike | np.ndarray) or is_corpus(sources)
-    listed: Any = [sources] if is_one or hasattr(sources, "read") else sources
+    is_one = isinstance(sources, str | bytes | os.PathLike | np.ndarray | io.IOBase | Record)
+    listed: Any = [sources] if is_one or is_corpus(sources) else sources
 
     def records() -> Iterator[Record]:
         for is_ready, run in groupby(listed, _is_ready):
@@ -52,7 +54,10 @@ def survey(
             for each in run:
                 yield from [each] if isinstance(each, Record) else read_records(Path(each))
 
-    return survey_records(records(), by, prior)
+    found = survey_records(records(), by, prior)
+    if scheme and found.scheme not in (scheme, None):
+        raise UsageError(f"the records keep their scheme, {found.scheme}. Survey their audio.")
+    return found
 
 
 def _is_ready(source: object) -> bool:

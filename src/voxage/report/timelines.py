@@ -1,9 +1,8 @@
 """Turns in the formats of other tools: RTTM, and Praat's TextGrid."""
 
-import re
 from collections.abc import Iterator, Mapping, Sequence
 
-from voxage.analysis.diarisation import rttm_name
+from voxage.analysis.diarisation import rttm_name, unspaced
 from voxage.analysis.records import Record
 
 
@@ -19,8 +18,8 @@ class RttmLines:
     def _line(self, turn: Record) -> str:
         name, (start_s, end_s) = rttm_name(turn.source), span_of(turn)
         if self._owners.setdefault(name, turn.source) != turn.source:
-            name = re.sub(r"\s", "_", turn.source)
-        voice = re.sub(r"\s", "_", "_".join(filter(None, [_voice(turn), turn.label])))
+            name = unspaced(turn.source)
+        voice = unspaced("_".join(filter(None, [_voice(turn), turn.label])))
         times = f"{start_s:.3f} {end_s - start_s:.3f}"
         return f"SPEAKER {name} {(turn.channel or 0) + 1} {times} <NA> <NA> {voice} <NA> <NA>\n"
 

@@ -48,6 +48,12 @@ class Output:
         Failures are tried again, and so is the last input, whose records may not be all there.
         Nothing is changed unless the earlier records have these `settings` and fit the inputs.
         """
+        rows = _Keys(_item_key(item) for item in listed if item.row_fields)
+        if rows.has_repeats:
+            raise UsageError(
+                "two corpora have a row with the same path, id and number, and a resumed run "
+                "could not tell their records apart. Give each corpus its own output."
+            )
         if self._lines.is_file():
             self._check_first_line()
             earlier, records = self._lines, read_records(self._lines, self._line_format, cut=True)
@@ -55,7 +61,7 @@ class Output:
             earlier, records = self._path, read_records(self._path, self._format)
         else:
             return 0
-        rows, done = _Keys(_item_key(item) for item in listed if item.row_fields), array("Q")
+        done = array("Q")
         with written_whole(self._lines, mode=stat.S_IMODE(earlier.stat().st_mode)) as binary:
             file = codecs.getwriter("utf-8")(binary, "backslashreplace")
             write = line_writer(file, self._line_format, self._layout)
@@ -81,7 +87,9 @@ class Output:
 
             def append(records: list[Record]) -> None:
                 if self._last and _record_key(records[0]) == _record_key(self._last[0]):
-                    records, self._last = self._last if records[0].error else records, []
+                    if records[0].error:  # they may not be all there, so they must stay last
+                        return
+                    self._last = []
                 list(map(write, records))
                 file.flush()
 
@@ -112,7 +120,8 @@ class Output:
         if record.error:
             return
         occasional, kept = self._layout.occasional, list(self._layout.kept)
-        if (record.turn is not None) != ("turn" in occasional) or record.clips is not None:
+        is_pooled = record.clips is not None or record.turns is not None
+        if is_pooled or (record.turn is not None) != ("turn" in occasional):
             raise self._refusal("was made by another command")
         if list(record.columns or {}) != kept and (record.columns or record.id):
             raise self._refusal("keeps other columns")
@@ -133,6 +142,10 @@ class _Keys:
 
     def __init__(self, keys: Iterable[int]) -> None:
         self._sorted = np.sort(np.fromiter(keys, np.uint64))
+
+    @property
+    def has_repeats(self) -> bool:
+        return bool((self._sorted[1:] == self._sorted[:-1]).any())
 
     def __contains__(self, key: int) -> bool:
         at = self._sorted.searchsorted(np.uint64(key))

@@ -3,6 +3,7 @@
 import codecs
 import csv
 import json
+import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
@@ -81,12 +82,12 @@ def write_parquet(path: Path, records: Iterable[Record], layout: Layout) -> None
 
 
 def holds_records(name: str) -> bool:
-    """Whether a file is voxage's own output, by its name and its first row."""
+    """Whether a file is voxage's own output, by its name and its columns."""
     path = Path(name)
     if path.suffix.lower() not in FORMAT_OF_SUFFIX or not path.is_file():
         return False
     try:
-        return {"source", "status", "speech_s"} <= next(_rows(path, None), {}).keys()
+        return {"source", "status", "speech_s"} <= set(_column_names(path))
     except (OSError, ValueError, csv.Error):
         return False
 
@@ -103,7 +104,9 @@ def read_records(
     except OSError as error:
         raise UsageError(f"{path} cannot be read: {error.strerror}.") from None
     except (ValueError, csv.Error) as error:
-        raise UsageError(f"{path}, record {number + 1}, is not one of voxage's: {error}") from None
+        raise UsageError(
+            f"{path}, record {number + 1}, is cut short or is not one of voxage's: {error}"
+        ) from None
 
 
 def as_saved(text: str) -> str:
@@ -120,6 +123,14 @@ def _as_text(value: object) -> object:
     return marked(value) if isinstance(value, str) else value
 
 
+def _column_names(path: Path) -> Iterable[str]:
+    if path.suffix.lower() != ".parquet":
+        return next(_rows(path, None), {})
+    import pyarrow.parquet
+
+    return list(pyarrow.parquet.read_schema(path).names)  # its rows may hold gigabytes of audio
+
+
 def _rows(
     path: Path, file_format: FileFormat | None, cut: bool = False
 ) -> Iterator[dict[str, Any]]:
@@ -131,7 +142,8 @@ def _rows(
             for batch in table.iter_batches(_PARQUET_ROWS):
                 yield from batch.to_pylist()
         return
-    with path.open(encoding="utf-8-sig", errors="backslashreplace", newline="") as file:
+    line_end = "\n" if cut else ""  # or a carriage return in a cell would pass for a cut
+    with path.open(encoding="utf-8-sig", errors="backslashreplace", newline=line_end) as file:
         lines = (line for line in file if not cut or line.endswith("\n"))
         if file_format == "csv":
             yield from _csv_rows(lines, cut)
@@ -151,6 +163,8 @@ def _csv_rows(lines: Iterator[str], cut: bool) -> Iterator[dict[str, Any]]:
     columns = [unmarked(name) for name in next(csv.reader([header], delimiter=delimiter), [])]
     try:
         for cells in filter(any, csv.reader(lines, delimiter=delimiter, strict=True)):
+            if len(cells) != len(columns):
+                raise ValueError(f"it has {len(cells)} cells, and the header {len(columns)}")
             yield {name: unmarked(cell) or None for name, cell in zip(columns, cells, strict=True)}
     except csv.Error:
         if not cut or next(lines, None) is not None:
@@ -158,14 +172,19 @@ def _csv_rows(lines: Iterator[str], cut: bool) -> Iterator[dict[str, Any]]:
 
 
 _NUMBERS = {name for name, hint in get_type_hints(Record).items() if float in get_args(hint)}
+_TEXTS = {name for name, hint in get_type_hints(Record).items() if str in get_args(hint)}
 
 
 def _record(row: dict[str, Any]) -> Record:
     fields = {name: row.pop(name) for name in FIELDS if name in row}
     probabilities = {label: row.pop(name, None) for name, label in _PROBABILITIES.items()}
+    if isinstance(nested := fields.get("probabilities"), dict):
+        probabilities = nested
     if any(p is not None for p in probabilities.values()):
         fields["probabilities"] = {label: _number(p) for label, p in probabilities.items()}
     fields |= {name: _number(fields[name]) for name in _NUMBERS & fields.keys()}
+    # Ids that look like numbers come back from pandas as numbers.
+    fields |= {x: str(fields[x]) for x in _TEXTS if isinstance(fields.get(x), int | float)}
     fields["source"] = fields.get("source") or ""
     fields["columns"] = {name: "" if x is None else str(x) for name, x in row.items()} or None
     try:
@@ -175,4 +194,7 @@ def _record(row: dict[str, Any]) -> Record:
 
 
 def _number(cell: Any) -> Any:
-    return float(cell.replace(",", ".")) if isinstance(cell, str) else cell
+    number = float(cell.replace(",", ".")) if isinstance(cell, str) else cell
+    if isinstance(number, int | float) and not 0 <= number < math.inf:
+        raise ValueError(f"it has {cell} where a number from 0 up belongs")
+    return number

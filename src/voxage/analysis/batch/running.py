@@ -16,6 +16,7 @@ from voxage.parallel import map_over_cores, n_cores
 
 DEFAULT_TIMEOUT_S = 60.0
 
+_LONGEST_TIMER_S = 1e6
 # These mean something else in another process.
 _OWN_FILES = ("/dev/fd/", "/dev/stdin", "/proc/self/")
 
@@ -30,7 +31,7 @@ def run_batch(
     """
     if not 0 < timeout_s < math.inf:
         raise UsageError(f"the timeout must be a number of seconds above 0, not {timeout_s!r}.")
-    items = map(_anchored, items)
+    items, timeout_s = map(_anchored, items), min(timeout_s, _LONGEST_TIMER_S)
     if ray is None:
         return _run_here(job, items, timeout_s)
     from voxage.analysis.batch.cluster import run_on_ray  # Ray is an extra

@@ -79,20 +79,19 @@ class Voices:
             records[0].clips or 1
         )
         heard = [each for each in records if each.speech_s] or records[:1]
-        total_s, in_file = (
-            sum(each.speech_s or 0 for each in heard),
-            dict[tuple[int, object], int](),
-        )
+        total_s = sum(each.speech_s or 0 for each in heard)
+        in_file: dict[tuple[int, object], int] = {}
+        # A row's speaker says nothing of which voice is theirs, if it holds several.
+        is_one_voice = len(set(map(_voice_of, heard))) == 1
         for record in heard:
             self.settings.add((record.model, record.scheme))
             group = self.group_numbers.setdefault(self._group_of(record), len(self.group_numbers))
             key: tuple[int, object]
-            # A row's speaker says nothing of which voice is theirs, if it holds several.
-            if record.speaker and len(heard) == 1 and (record.id or record.clips):
+            is_named = (record.id or record.clips) and record.turns is None  # and not by a diariser
+            if record.speaker and is_named and is_one_voice:
                 known, key = self._known, (group, (None, record.speaker.casefold()))
             else:
-                kind = record.speaker if record.turn is None else record.label
-                known, key = in_file, (group, (record.channel, kind))
+                known, key = in_file, (group, _voice_of(record))
             if key not in known:
                 known[key] = len(self._groups)
                 self._groups.append(group)
@@ -100,6 +99,11 @@ class Voices:
             seconds = record.speech_s or 0
             files = (record.clips or 1) * (seconds / total_s if total_s else 1)
             cells = [0, 0, files, seconds]
+            if record.status == "ok" and not record.probabilities:
+                raise UsageError(
+                    f"the record of {record.source} has no probabilities, which a survey is made "
+                    f"from. In a table, keep the columns `p_C` to `p_SM`."
+                )
             if record.probabilities and seconds:
                 cells = [files, seconds, 0, 0, *(seconds * x for x in self._log_evidence(record))]
             for at, cell in enumerate(cells, known[key] * _WIDTH):
@@ -131,6 +135,11 @@ class Voices:
         )
 
 
+def _voice_of(record: Record) -> tuple[int | None, str | None]:
+    """What tells the voices of one file apart."""
+    return record.channel, record.speaker if record.turn is None else record.label
+
+
 @cache
 def _log_shares(prior: str) -> list[float]:
     """A class that the prior ruled out left no evidence, and stays ruled out."""
@@ -142,12 +151,17 @@ def _log_shares(prior: str) -> list[float]:
 
 def by_file(records: Iterable[Record]) -> Iterator[list[Record]]:
     """Inputs of one name, such as arrays, part where a channel, speaker or turn comes again."""
-    for _, named_alike in groupby(records, lambda each: (each.source, each.id, each.row)):
+    for _, named_alike in groupby(records, _file_of):
         file: dict[object, Record] = {}
         for record in named_alike:
-            place = (record.channel, record.speaker) if record.turn is None else record.turn
+            place = _voice_of(record) if record.turn is None else record.turn
             if place in file:
                 yield list(file.values())
                 file = {}
             file[place] = record
         yield list(file.values())
+
+
+def _file_of(record: Record) -> object:
+    """A pooled speaker stands alone, even if another's first clip is in the same recording."""
+    return record.source, record.id, record.row, record.clips and record.speaker
