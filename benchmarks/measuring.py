@@ -68,8 +68,9 @@ def write_long_file(paths: list[Path], seconds: float, target: Path) -> Path:
     with soundfile.SoundFile(target, "w", RATE, 1) as file:
         for sound in cycle(sounds):
             if (n_left := round(seconds * RATE) - file.frames) <= 0:
-                return target
+                break
             file.write(sound[:n_left].clip(-1, 1))
+    return target
 
 
 def _has_ended(waiter: int, timeout_s: float) -> bool:

@@ -34,9 +34,14 @@ def test_the_python_page_runs(train_csv, dev_csv, unseen_csv, tmp_path, monkeypa
     assert capsys.readouterr().out.startswith("male adult ")
 
 
+def test_the_streaming_page_runs(capsys):
+    exec("\n".join(blocks("docs/streaming.md", "python")), {})
+    assert capsys.readouterr().out.startswith("male, after ")
+
+
 def test_links_between_pages_lead_somewhere():
     for page in [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]:
         for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
-            text = (page.parent / (target or page.name)).read_text()
+            text = (page.parent / (target or page.name)).read_text(errors="ignore")
             headings = re.findall(r"^#+ (.*)", text, re.MULTILINE)
             assert anchor in ["", *(each.lower().replace(" ", "-") for each in headings)], page

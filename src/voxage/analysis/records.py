@@ -56,7 +56,7 @@ class Record:
     prior: str | None = None
     scheme: str | None = None
 
-    columns: dict[str, str] | None = None  # of the corpus, that the user asked to keep
+    columns: dict[str, Any] | None = None  # more keys that the user asked for
 
     def to_dict(self) -> dict[str, Any]:
         """The record as plain data. Notes and occasional fields are there only if they are set."""

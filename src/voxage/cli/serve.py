@@ -64,7 +64,7 @@ def serve(
     """Answer over HTTP, hear live calls, and offer a page to try it in."""
     with reporting():
         if not all(map(find_spec, _EXTRA)):
-            raise UsageError("the server is an extra. Install it with: pip install 'voxage[serve]'")
+            raise UsageError('the server needs its extra. In a clone: pip install ".[serve]"')
         from voxage.server.running import run
 
         limits = Limits(

@@ -16,7 +16,7 @@ from voxage.errors import UsageError, VoxageError
 try:
     import ray
 except ImportError:
-    raise UsageError('running on Ray needs its extra: pip install ".[ray]"') from None
+    raise UsageError('running on Ray needs its extra. In a clone: pip install ".[ray]"') from None
 
 # A task is worth sending when it holds this many items or bytes.
 _TASK_ITEMS, _TASK_BYTES = 32, 8 << 20

@@ -39,7 +39,7 @@ class _Worker:
 
     def ask(self, request: object) -> object:
         assert self.process.stdin and self.process.stdout
-        self.process.stdin.write(pickle.dumps(request, pickle.HIGHEST_PROTOCOL))
+        pickle.dump(request, self.process.stdin, pickle.HIGHEST_PROTOCOL)
         self.process.stdin.flush()
         return pickle.load(self.process.stdout)
 

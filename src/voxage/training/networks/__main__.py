@@ -4,7 +4,8 @@ python -m voxage.training.networks train.csv dev.csv noise-train.csv --work DIR 
 """
 
 import logging
-from dataclasses import asdict
+from dataclasses import asdict, dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -20,14 +21,34 @@ from voxage.features.encoders import WIDTH
 from voxage.model.fitting import fit_classifier
 from voxage.model.recipe import read_recipe
 from voxage.model.storage import SHIPPED, save_classifier
-from voxage.training.networks.distil import distil, make_lessons
+from voxage.training.networks.distil import distil, make_course, new_student
 from voxage.training.networks.export import export_teacher
 from voxage.training.networks.head import Head, HeadSettings, fit_head
 from voxage.training.networks.student import export_student, to_array
-from voxage.training.networks.takes import Take, make_takes, read_sound
+from voxage.training.networks.takes import Kind, Take, make_takes, read_sound
 from voxage.training.networks.targets import Projection, fit_projection
 
 _WORK_BYTES = 10**11
+
+
+@dataclass(frozen=True)
+class Round:
+    clips_per_speaker: dict[Kind, int]
+    head: HeadSettings
+    n_steps: int
+    learning_rate: float
+    coached: bool
+
+
+# A long round in which the student sees no label, and a short one on more takes with a coach.
+_FIRST = Round({"clean": 8, "shifted": 6, "degraded": 4}, HeadSettings(), 13_000, 3e-3, False)
+_SECOND = Round(
+    _FIRST.clips_per_speaker | {"clean": 20, "restyled": 5},
+    HeadSettings(steps=2400),
+    2000,
+    7e-4,
+    True,
+)
 
 log = logging.getLogger("voxage")
 
@@ -36,9 +57,9 @@ def main(
     train: Annotated[Path, typer.Argument(help="A manifest of labelled speech.")],
     dev: Annotated[Path, typer.Argument(help="Other speakers, to calibrate on.")],
     noise: Annotated[Path, typer.Argument(help="A manifest of sounds that are not speech.")],
-    work: Annotated[Path, typer.Option(help="A folder for about 6 GB of work files.")],
+    work: Annotated[Path, typer.Option(help="A folder for about 9 GB of work files.")],
     output: Annotated[Path, typer.Option("--output", "-o", help="A folder for the models.")],
-    steps: Annotated[int, typer.Option(min=1, help="Of distillation.")] = 13_000,
+    steps: Annotated[int, typer.Option(min=1, help="Of the first round.")] = _FIRST.n_steps,
     seed: int = 0,
 ) -> None:
     """Train the head on wav2vec2, distil the compact network from both, and calibrate them."""
@@ -61,18 +82,27 @@ def train_encoders(
     corpus: Corpus, noise: Corpus, store: Cache, n_steps: int, seed: int
 ) -> dict[str, bytes]:
     noises = [read_sound(clip.path) for clip in noise]
-    takes, settings = make_takes(corpus, noises, store, seed), HeadSettings()
-    key = digest([clip.cells for clip in corpus], settings, seed)
-    arrays = store.fetch(key, lambda: _study_teacher(takes, settings, seed))
-    state = {name: torch.tensor(array) for name, array in unnest("head", arrays).items()}
-    head = Head(state["centre"], state["spread"], settings).eval()
-    head.load_state_dict(state)
-    projection = Projection(**unnest("projection", arrays))
-
-    lessons, shares = make_lessons(takes, head, projection)
-    takes.clear()  # the teacher's frames take gigabytes, and the lessons hold all that is needed
-    checkpoint = store.folder / f"student-{key[:12]}.pt"
-    student = distil(lessons, shares, noises, n_steps=n_steps, seed=seed, checkpoint=checkpoint)
+    student, projection = new_student(seed), None
+    for number, plan in enumerate([replace(_FIRST, n_steps=n_steps), _SECOND]):
+        takes = make_takes(corpus, plan.clips_per_speaker, noises, store, seed)
+        key = digest([clip.cells for clip in corpus], plan.head, seed)
+        arrays = store.fetch(key, partial(_study_teacher, takes, plan.head, seed))
+        state = {name: torch.tensor(array) for name, array in unnest("head", arrays).items()}
+        head = Head(state["centre"], state["spread"], plan.head).eval()
+        head.load_state_dict(state)
+        projection = projection or Projection(**unnest("projection", arrays))
+        course = make_course(takes, head, projection, plan.coached)
+        takes.clear()  # the teacher's frames take gigabytes, and the course has all it needs
+        student = distil(
+            student,
+            course,
+            noises,
+            n_steps=plan.n_steps,
+            learning_rate=plan.learning_rate,
+            seed=seed + number,
+            checkpoint=store.folder / f"student-{key[:12]}.pt",
+        )
+    assert projection
     return {"compact": export_student(student, WIDTH), "wav2vec2": export_teacher(head, projection)}
 
 

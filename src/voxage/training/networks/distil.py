@@ -11,11 +11,12 @@ import torch
 from torch import Tensor
 
 from voxage.ages import N_CURVES
-from voxage.arrays import Floats
+from voxage.arrays import Floats, Ints
 from voxage.features.encoders.log_mel import log_mel
 from voxage.features.encoders.wav2vec2 import HOP_SAMPLES
 from voxage.files import written_whole
 from voxage.progress import track
+from voxage.training.networks.coaching import Coach
 from voxage.training.networks.degrade import degrade
 from voxage.training.networks.head import Head
 from voxage.training.networks.student import Student
@@ -24,9 +25,16 @@ from voxage.training.networks.targets import N_SOUND, VOICE, Projection
 
 _BATCH, _CROP_FRAMES = 24, 110
 _CLEAN_SHARE = 0.2
-_LEARNING_RATE, _WEIGHT_DECAY = 3e-3, 0.05
+_WEIGHT_DECAY = 0.05
 _WARM_UP_STEPS, _COOLING_SHARE = 100, 0.6
 _CHECKPOINT_STEPS = 100
+_KEPT_WHEN_COACHED = (
+    1,
+    1,
+    0.7,
+    1,
+    0.2,
+)  # of each loss: the teacher's evidence errs with the manner
 
 log = logging.getLogger(__name__)
 
@@ -40,11 +48,20 @@ class Lesson:
     is_speech: Floats
     is_degraded: bool
 
+    @property
+    def mean_evidence(self) -> Floats:
+        return self.is_speech @ self.targets[:, :N_CURVES] / float(self.is_speech.sum())
 
-def make_lessons(
-    takes: Sequence[Take], head: Head, projection: Projection
-) -> tuple[list[Lesson], Floats]:
-    """The lessons, and how often to draw each: speakers with many takes count little more."""
+
+@dataclass(frozen=True)
+class Course:
+    lessons: Sequence[Lesson]
+    shares: Floats  # how often to draw each
+    coach: Coach | None = None
+
+
+def make_course(takes: Sequence[Take], head: Head, projection: Projection, coached: bool) -> Course:
+    """Speakers with many takes count less than in proportion."""
     takes = [take for take in takes if len(take.spoken) >= 25]
     directions = torch.tensor(np.concatenate([projection.voice, projection.sound], axis=1))
     lessons = []
@@ -59,22 +76,30 @@ def make_lessons(
     n_takes = Counter(take.clip.speaker for take in takes)
     shares = np.array([len(take.spoken) / n_takes[take.clip.speaker] ** 0.3 for take in takes])
     shares *= [0.4 if lesson.is_degraded else 1 for lesson in lessons]
-    return lessons, shares / shares.sum()
+    if not coached:
+        return Course(lessons, shares / shares.sum())
+    coach = Coach.of(takes, np.array([lesson.mean_evidence for lesson in lessons]), shares)
+    return Course(lessons, coach.shares, coach)
+
+
+def new_student(seed: int) -> Student:
+    torch.manual_seed(seed)
+    return Student(VOICE.stop + N_SOUND)
 
 
 def distil(
-    lessons: Sequence[Lesson],
-    shares: Floats,
+    student: Student,
+    course: Course,
     noises: Sequence[Floats],
     *,
     n_steps: int,
+    learning_rate: float,
     seed: int,
     checkpoint: Path,
 ) -> Student:
     """Train the student, from the checkpoint if there is one. Each step has its own seed."""
-    torch.manual_seed(seed)
     device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
-    student = Student(VOICE.stop + N_SOUND).to(device)
+    student = student.to(device)
     optimisers, first_step = _optimisers(student), 0
     parts: list[torch.nn.Module | torch.optim.Optimizer] = [student, *optimisers]
     if checkpoint.exists():
@@ -84,16 +109,19 @@ def distil(
 
     recent = []
     for step in track(range(first_step, n_steps), "Student", n_steps - first_step):
-        batch = _draw_batch(np.random.default_rng([seed, step]), lessons, shares, noises)
+        rows, batch = _draw_batch(np.random.default_rng([seed, step]), course, noises)
         features, targets, is_speech = (torch.from_numpy(each).to(device) for each in batch)
         with torch.autocast(device.type, torch.bfloat16):
             predictions = student(features)
         losses = _losses(predictions.float() - targets, is_speech)
+        if course.coach:
+            coached = course.coach.losses(predictions[..., :N_CURVES].float(), is_speech, rows)
+            losses = torch.cat([losses * losses.new_tensor(_KEPT_WHEN_COACHED), coached])
         losses.sum().backward()  # type: ignore[no-untyped-call]
         torch.nn.utils.clip_grad_norm_(student.parameters(), 5)
         rate = min((step + 1) / _WARM_UP_STEPS, (1 - step / n_steps) / _COOLING_SHARE, 1)
         for optimiser in optimisers:
-            optimiser.param_groups[0]["lr"] = _LEARNING_RATE * rate
+            optimiser.param_groups[0]["lr"] = learning_rate * rate
             optimiser.step()
             optimiser.zero_grad()
         recent.append(losses.tolist())
@@ -136,10 +164,11 @@ def _losses(errors: Tensor, is_speech: Tensor) -> Tensor:
 
 
 def _draw_batch(
-    rng: np.random.Generator, lessons: Sequence[Lesson], shares: Floats, noises: Sequence[Floats]
-) -> list[Floats]:
-    crops = [_crop(rng, lessons[i], noises) for i in rng.choice(len(lessons), _BATCH, p=shares)]
-    return [np.stack(each).astype(np.float32) for each in zip(*crops, strict=True)]
+    rng: np.random.Generator, course: Course, noises: Sequence[Floats]
+) -> tuple[Ints, list[Floats]]:
+    rows = rng.choice(len(course.lessons), _BATCH, p=course.shares)
+    crops = [_crop(rng, course.lessons[i], noises) for i in rows]
+    return rows, [np.stack(each).astype(np.float32) for each in zip(*crops, strict=True)]
 
 
 def _crop(

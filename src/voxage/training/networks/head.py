@@ -1,4 +1,4 @@
-"""The head over the teacher's frames: the only part that learns from labels.
+"""The head over the teacher's frames: the part that learns most from labels.
 
 Each frame gives its own evidence, as weights of `ages.curves`, and an utterance's is their mean.
 """
@@ -15,7 +15,7 @@ from voxage.arrays import Bools, Floats
 from voxage.corpus.speakers import number_speakers
 from voxage.labels import SCHEMES, AgeRange
 from voxage.progress import track
-from voxage.training.networks.takes import Take
+from voxage.training.networks.takes import Take, is_young_woman
 
 _SAME_AGE_SPEEDS = (0.94, 1.06)
 _CHILD_SPEED = 1.17  # a woman played this fast has a child's pitch and formants
@@ -50,14 +50,18 @@ class Head(nn.Module):
         return evidence
 
 
+def keeps_age(take: Take) -> bool:
+    return _SAME_AGE_SPEEDS[0] <= take.speed <= _SAME_AGE_SPEEDS[1]
+
+
 def label_takes(takes: Sequence[Take], settings: HeadSettings) -> tuple[list[Take], Bools, Floats]:
     """The takes that keep a label, the cells that it allows, and their weights."""
     kept, cells, discounts = [], [], []
     for take in takes:
         age, gender, discount = take.clip.age, take.clip.gender, 1.0
-        if not _SAME_AGE_SPEEDS[0] <= take.speed <= _SAME_AGE_SPEEDS[1]:
-            is_young_woman = gender == "female" and age is not None and 14 <= age.low <= 35
-            if not (is_young_woman and take.speed >= _CHILD_SPEED and settings.made_children):
+        if not keeps_age(take):
+            is_childlike = is_young_woman(take.clip) and take.speed >= _CHILD_SPEED
+            if not (is_childlike and settings.made_children):
                 continue
             age, gender, discount = _SCHOOL_AGE, None, settings.made_children
         kept.append(take)

@@ -1,11 +1,11 @@
 """Versions of the training clips, each with the teacher's frames, kept on disk."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 from pathlib import Path
-from typing import Literal, get_args
+from typing import Literal
 
 import numpy as np
 import soxr
@@ -22,15 +22,18 @@ from voxage.parallel import map_over_cores
 from voxage.progress import track
 from voxage.training.networks.degrade import degrade
 from voxage.training.networks.graph import Graph
+from voxage.training.networks.restyle import restyle
 from voxage.training.networks.wav2vec2_graph import WIDTH, add_wav2vec2
 
-# As recorded; played faster or slower, which makes a new voice; or through a random channel.
-Kind = Literal["clean", "shifted", "degraded"]
+# As recorded; played faster or slower, which makes a new voice; through a random channel; or in
+# another manner of speaking.
+Kind = Literal["clean", "shifted", "degraded", "restyled"]
 
-_CLIPS_PER_SPEAKER: dict[Kind, int] = {"clean": 8, "shifted": 6, "degraded": 4}
-_LONGEST_S: dict[Kind, int] = {"clean": 6, "shifted": 3, "degraded": 3}
-_FIRST_CLIP: dict[Kind, int] = {"clean": 0, "shifted": 8, "degraded": 14}  # so that few repeat
+_LONGEST_S: dict[Kind, int] = {"clean": 6, "shifted": 3, "degraded": 3, "restyled": 3}
+# So that few clips repeat.
+_FIRST_CLIP: dict[Kind, int] = {"clean": 0, "shifted": 8, "degraded": 14, "restyled": 2}
 _SPEEDS = (0.85, 1.25)
+_CHILD_SPEEDS, _CHILD_SHARE = (1.17, 1.35), 0.3  # of the restyled takes of young women
 
 
 @dataclass(frozen=True)
@@ -48,21 +51,32 @@ class Take:
         return mean
 
 
+def is_young_woman(clip: Clip) -> bool:
+    """Whether the voice, played faster, can pass for a child's."""
+    return clip.gender == "female" and clip.age is not None and 14 <= clip.age.low <= 35
+
+
 def read_sound(path: Path, options: ReadOptions | None = None) -> Floats:
     """The first channel of a clip's first minute."""
     return next(Recording(path, options or ReadOptions()).windows(SAMPLE_RATE, 60))[:, 0].copy()
 
 
-def make_takes(corpus: Corpus, noises: Sequence[Floats], store: Cache, seed: int) -> list[Take]:
+def make_takes(
+    corpus: Corpus,
+    clips_per_speaker: Mapping[Kind, int],
+    noises: Sequence[Floats],
+    store: Cache,
+    seed: int,
+) -> list[Take]:
     """The teacher is slow, so it hears only a few short clips of each speaker, each once."""
     by_speaker = defaultdict(list)
     for clip in corpus:
         by_speaker[clip.speaker].append(clip)
     plan: list[tuple[Clip, Kind]] = []
-    for kind in get_args(Kind):
+    for kind, n_clips in clips_per_speaker.items():
         for clips in by_speaker.values():
             first = _FIRST_CLIP[kind] % len(clips)
-            chosen = (clips[first:] + clips[:first])[: _CLIPS_PER_SPEAKER[kind]]
+            chosen = (clips[first:] + clips[:first])[:n_clips]
             plan += [(clip, kind) for clip in chosen]
     graph = Graph()
     teacher = Encoder("wav2vec2", graph.serialise({"samples": ["n"]}, add_wav2vec2(graph), WIDTH))
@@ -91,6 +105,11 @@ def _record_take(
     sound, speed = read_sound(clip.path, clip.options), 1.0
     if kind == "shifted":
         speed = float(np.exp(rng.uniform(*np.log(_SPEEDS))))
+    if kind == "restyled":
+        if is_young_woman(clip) and rng.random() < _CHILD_SHARE:
+            speed = rng.uniform(*_CHILD_SPEEDS)
+        sound = restyle(rng, sound[: _LONGEST_S["clean"] * SAMPLE_RATE], speed)
+    if speed != 1:
         sound = soxr.resample(sound, SAMPLE_RATE * speed, SAMPLE_RATE)
     length = min(len(sound) // HOP_SAMPLES * HOP_SAMPLES, _LONGEST_S[kind] * SAMPLE_RATE)
     sound = sound[rng.integers(len(sound) - length + 1) :][:length]
