@@ -33,7 +33,7 @@ def seconds_of(work) -> float:
 
 
 def times_real_time(paths: list[Path], work) -> float:
-    work(paths[:2])
+    work(paths[: 2 * n_cores()])
     return sum(soundfile.info(path).duration for path in paths) / seconds_of(lambda: work(paths))
 
 
@@ -76,7 +76,9 @@ def run_python(*arguments: object) -> float:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("corpora", type=Path, help="the folder that holds dev.csv")
-    manifest = parser.parse_args().corpora / "dev.csv"
+    parser.add_argument("--clips", type=Path, help="another manifest to time")
+    arguments = parser.parse_args()
+    manifest = arguments.clips or arguments.corpora / "dev.csv"
     paths = [clip.path for clip in voxage.read_corpus(manifest)]
     random.Random(0).shuffle(paths)
 

@@ -52,7 +52,7 @@ def percents(make_up, view="classes"):
 @given(st.integers(0, 10**6))
 def test_em_reaches_the_optimum_that_scipy_finds(seed):
     likelihoods, _ = simulated(200, seed)
-    imagined = shares._PSEUDO_SPEAKERS + shares._PSEUDO_SHARE * 200 * POPULATION
+    imagined = (shares._PSEUDO_SPEAKERS + shares._PSEUDO_SHARE * 200) * POPULATION
 
     def cost(values):
         return -np.log(likelihoods @ softmax(values)).sum() - imagined @ np.log(softmax(values))

@@ -10,10 +10,9 @@ from voxage.arrays import Floats, log_softmax
 from voxage.labels import AGE_GROUP_OF, AGE_GROUPS, CLASSES, GENDER_OF
 from voxage.model.priors import log_prior
 
-_PSEUDO_SPEAKERS = 0.25  # in each class, so that a few files never rule a class out
-# Where the evidence hardly tells two classes apart, a slight lean of it would empty one of them.
-# So this share of the voices again is imagined too, as the default prior has them.
-_PSEUDO_SHARE = 0.02
+# Where the evidence hardly tells two classes apart, chance or a slight lean would empty one of
+# them. So some more voices are imagined, as the default prior has them: a few, and a small share.
+_PSEUDO_SPEAKERS, _PSEUDO_SHARE = 6, 0.02
 _MOST_STEPS, _TOLERANCE = 500, 2e-5
 _N_DRAWS, _MOST_DRAWN_VOICES = 300, 1500
 
@@ -65,7 +64,7 @@ def _fit_priors(likelihoods: Floats, counts: Floats, leans: Floats) -> Floats:
     """One EM run for each column of `counts` and row of `leans`, all at once."""
     priors = np.full(leans.shape, 1 / len(CLASSES))
     usual = np.exp(log_softmax(log_prior("population", CLASSES)))
-    imagined = _PSEUDO_SPEAKERS + _PSEUDO_SHARE * counts.sum(axis=0)[:, None] * usual
+    imagined = (_PSEUDO_SPEAKERS + _PSEUDO_SHARE * counts.sum(axis=0)[:, None]) * usual
     for _ in range(_MOST_STEPS):
         leaning = priors * leans
         totals = leaning * ((counts / (likelihoods @ leaning.T)).T @ likelihoods) + imagined

@@ -1,0 +1,151 @@
+"""Every feature through every interface, on three sizes of input; then the peers.
+
+    python benchmarks/everything.py CORPORA [--only predict,stream,peers]
+
+The clips are a thousand of `train.csv`, a third each as they are (Opus), as MP3 at 44.1 kHz and as
+G.711 WAV. The hour is a 16 kHz FLAC file of clips end to end; features that need labels get it as
+a manifest of its parts. The command is timed as a whole process, and Python and the server once
+the model is loaded. Training starts from a cold cache. It needs Linux.
+"""
+
+import argparse
+import csv
+import os
+import random
+import subprocess
+import sys
+import tempfile
+from dataclasses import dataclass
+from itertools import accumulate, takewhile
+from pathlib import Path
+
+import soundfile
+import soxr
+from measuring import Cost, measure, voxage_command, write_long_file
+
+import voxage
+from voxage.model.recipe import BUILT_IN
+
+HERE = Path(__file__).parent
+N_CLIPS, HOUR_S = 1000, 3600
+FORMS = [None, (".mp3", 44100, None), (".wav", 8000, "ULAW")]
+INTERFACES = {
+    **dict.fromkeys(["predict", "segment"], ("command", "Python", "HTTP")),
+    "survey": ("command", "Python"),
+    "stream": ("Python", "WebSocket"),
+    **dict.fromkeys(["train", "enroll", "evaluate"], ("command", "Python")),
+}
+
+
+@dataclass(frozen=True)
+class Size:
+    name: str
+    sound: Path
+    labelled: Path
+    seconds: float
+
+
+def make_inputs(corpora: Path, folder: Path) -> list[Size]:
+    def write_manifest(name: str, rows: list[tuple]) -> Path:
+        with (folder / name).open("w", newline="") as file:
+            table = csv.writer(file)
+            table.writerow(["path", "start", "end", "speaker", "age", "gender"])
+            for (path, *times), clip in zip(rows, clips, strict=False):
+                table.writerow([path, *times, *map(clip.cells.get, ("speaker", "age", "gender"))])
+        return folder / name
+
+    clips = random.Random(8).sample(list(voxage.read_corpus(corpora / "train.csv")), N_CLIPS)
+    files = [convert(c.path, FORMS[i % 3], folder / str(i)) for i, c in enumerate(clips)]
+    lengths_s = [soundfile.info(clip.path).duration for clip in clips]
+    hour = write_long_file([clip.path for clip in clips], HOUR_S, folder / "hour.flac")
+    edges_s = [0, *takewhile(lambda end: end <= HOUR_S, accumulate(lengths_s))]
+    parts = [(hour, *edges_s[i : i + 2]) for i in range(len(edges_s) - 1)]
+    many = write_manifest("many.csv", [(file, "", "") for file in files])
+    return [
+        Size("One clip", files[0], write_manifest("one.csv", [(files[0], "", "")]), lengths_s[0]),
+        Size("1,000 clips", many, many, sum(lengths_s)),
+        Size("One hour", hour, write_manifest("hour.csv", parts), HOUR_S),
+    ]
+
+
+def convert(path: Path, form: tuple | None, stem: Path) -> Path:
+    if form is None:
+        return path.resolve()
+    suffix, rate, subtype = form
+    sound = soxr.resample(*soundfile.read(path, dtype="float32"), rate).clip(-1, 1)
+    soundfile.write(stem.with_suffix(suffix), sound, rate, subtype)
+    return stem.with_suffix(suffix)
+
+
+def run_feature(feature: str, setting: str, interface: str, size: Size, folder: Path) -> Cost:
+    """`setting` is a recipe to train, or a model to enroll in."""
+    source = size.labelled if feature in ("train", "enroll", "evaluate") else size.sound
+    with tempfile.TemporaryDirectory() as cache:
+        environment = os.environ | {"VOXAGE_CACHE": cache}
+        if interface == "command":
+            options = {
+                "train": ["--recipe", setting, "-o", folder / f"{setting}.voxage"],
+                "enroll": ["--model", setting, "-o", folder / "enrolled.voxage"],
+            }
+            command = voxage_command(feature, source, *options.get(feature, []))
+            return measure(command, env=environment)
+        arguments = [HERE / "interfaces.py", feature, interface, source, *filter(None, [setting])]
+        cost = measure([sys.executable, *map(str, arguments)], env=environment)
+    return Cost(float(cost.printed), cost.peak_mib, cost.most_threads, "")
+
+
+def print_features(
+    features: list[str], sizes: list[Size], sparse_model: Path, folder: Path
+) -> None:
+    print("Seconds, times real time, and peak MiB.\n")
+    print(f"| Feature | Through | {' | '.join(size.name for size in sizes)} |\n{'| --- ' * 5}|")
+    most_threads = 0
+    for feature in features:
+        for setting in {"train": BUILT_IN, "enroll": [str(sparse_model)]}.get(feature, [""]):
+            for interface in INTERFACES[feature]:
+                cells = [
+                    f"`{feature}`" + (f", `{setting}`" if feature == "train" else ""),
+                    interface,
+                ]
+                for size in sizes:
+                    if feature == "train" and size is sizes[0]:
+                        cells.append("-")
+                        continue
+                    cost = run_feature(feature, setting, interface, size, folder)
+                    seconds = f"{cost.seconds:.{2 if cost.seconds < 10 else 3}g}"
+                    cells.append(
+                        f"{seconds}; {size.seconds / cost.seconds:,.0f}; {cost.peak_mib:.0f}"
+                    )
+                    if interface in ("command", "Python") and cost.seconds > 2:
+                        most_threads = max(most_threads, cost.most_threads)
+                print(f"| {' | '.join(cells)} |", flush=True)
+    print(f"\nThreads running at once, at the 95th percentile of any run: {most_threads}")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("corpora", type=Path, help="the folder of the manifests")
+    parser.add_argument("--only", default=",".join([*INTERFACES, "peers"]))
+    arguments = parser.parse_args()
+    corpora, wanted = arguments.corpora, arguments.only.split(",")
+    with tempfile.TemporaryDirectory() as name:
+        folder, sparse_model = Path(name), Path(name) / "sparse.voxage"
+        sizes = make_inputs(corpora, folder)
+        if {"enroll", "peers"} & set(wanted):
+            print("## Training li2013 on all of train.csv", flush=True)
+            command = [sys.executable, HERE / "training.py", corpora, "-o", sparse_model]
+            print(measure(list(map(str, command))).printed.splitlines()[-1])
+        print("\n## Features", flush=True)
+        print_features([x for x in INTERFACES if x in wanted], sizes, sparse_model, folder)
+        peers = {
+            "end_to_end": [corpora, "--clips", sizes[1].sound],
+            "sparse_solver": [sparse_model],
+        }
+        peers |= dict.fromkeys(["speech_detection", "em", "features"], (corpora,))
+        for script, its_arguments in peers.items() if "peers" in wanted else ():
+            print(f"\n## {script}.py", flush=True)
+            subprocess.run([sys.executable, HERE / f"{script}.py", *its_arguments], check=True)
+
+
+if __name__ == "__main__":
+    main()

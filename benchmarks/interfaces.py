@@ -1,0 +1,105 @@
+"""One feature through Python or the server, timed once it is loaded. `everything.py` runs this.
+
+python benchmarks/interfaces.py FEATURE INTERFACE INPUT [MODEL_OR_RECIPE]
+"""
+
+import re
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+from pathlib import Path
+
+from measuring import voxage_command
+
+import voxage
+from voxage.audio import Recording
+from voxage.parallel import n_cores
+
+STREAM_RATE, FRAME_BYTES = 8000, 320
+
+
+def files_of(source: Path) -> list[Path]:
+    return (
+        [clip.path for clip in voxage.read_corpus(source)] if source.suffix == ".csv" else [source]
+    )
+
+
+def frames_of(pcm: bytes) -> Iterator[bytes]:
+    return (pcm[start : start + FRAME_BYTES] for start in range(0, len(pcm), FRAME_BYTES))
+
+
+def as_pcm(path: Path) -> bytes:
+    windows = Recording(path).windows(STREAM_RATE, 60)
+    return b"".join((32767 * each.clip(-1, 1)).astype("<i2").tobytes() for each in windows)
+
+
+def in_python(feature: str, source: Path, setting: str | None) -> Callable[[], object]:
+    if feature == "train":
+        return lambda: voxage.train(source, recipe=setting)
+    model = voxage.load(setting)
+    model.predict(voxage.EXAMPLE)
+    if feature == "stream":
+        calls = list(map(as_pcm, files_of(source)))
+
+        def hear(pcm: bytes) -> voxage.Record:
+            stream = model.stream(STREAM_RATE)
+            for frame in frames_of(pcm):
+                stream.feed(frame)
+            return stream.finish()
+
+        return lambda: list(map(hear, calls))
+    return {
+        "predict": lambda: model.predict(source),
+        "segment": lambda: model.segment(source),
+        "survey": lambda: voxage.survey(source, model=model),
+        "evaluate": lambda: voxage.evaluate(model, source),
+        "enroll": lambda: voxage.enroll(model, source),
+    }[feature]
+
+
+def on_server(feature: str, source: Path, running: ExitStack) -> Callable[[], object]:
+    """With as many requests at a time as there are cores."""
+    import httpx
+    from websockets.sync.client import connect
+
+    command = voxage_command("serve", "--port", 0)
+    server = running.enter_context(subprocess.Popen(command, stderr=subprocess.PIPE, text=True))
+    running.callback(server.terminate)
+    address = next(m[0] for line in server.stderr if (m := re.search(r"127\.0\.0\.1:\d+", line)))
+    client = httpx.Client(base_url=f"http://{address}", timeout=600, trust_env=False)
+
+    def upload(path: Path) -> None:
+        with path.open("rb") as file:
+            client.post(f"/v1/{feature}", files={"file": file}).raise_for_status()
+
+    def call(pcm: bytes) -> None:
+        url = f"ws://{address}/v1/stream?sample_rate={STREAM_RATE}"
+        with connect(url, max_queue=None, ping_interval=None, proxy=None) as socket:
+            for frame in frames_of(pcm):
+                socket.send(frame)
+            socket.send("end")
+            assert '"final":true' in list(socket)[-1].replace(" ", "")
+
+    send, prepare = (call, as_pcm) if feature == "stream" else (upload, Path)
+    pool, requests = ThreadPoolExecutor(n_cores()), list(map(prepare, files_of(source)))
+    list(pool.map(send, [prepare(voxage.EXAMPLE)] * n_cores()))
+    return lambda: list(pool.map(send, requests))
+
+
+def main() -> None:
+    feature, interface, source, setting = [*sys.argv[1:], None][:4]
+    with ExitStack() as running:
+        if interface == "Python":
+            work = in_python(feature, Path(source), setting)
+        else:
+            work = on_server(feature, Path(source), running)
+        start = time.perf_counter()
+        work()
+        print(time.perf_counter() - start)
+
+
+if __name__ == "__main__":
+    main()
