@@ -51,6 +51,7 @@ def test_turns_are_found_and_their_speech_adds_up(model, dialogue):
     records = model.segment(dialogue)
     assert_turns(records)
     assert [each.turn for each in records] == [0, 1, 2, 3]
+    assert list(model.segment_many([dialogue, dialogue])) == records * 2
     seconds = voxage.speaking_time(records)
     assert sum(seconds["gender"].values()) == pytest.approx(model.predict(dialogue)[0].speech_s)
     assert seconds["gender"]["female"] == pytest.approx(records[1].speech_s + records[3].speech_s)

@@ -9,7 +9,6 @@ CORPUS_FIELDS = ("id", "speaker", "start_s", "end_s", "declared_age", "declared_
 TURN_FIELDS = ("start_s", "end_s", "turn")
 SPEAKER_FIELDS = ("speaker", "declared_age", "declared_gender", "clips")
 DIARISED_FIELDS = ("speaker", "start_s", "end_s", "turns")
-SETTING_FIELDS = ("model", "prior", "scheme")
 # Only some runs fill these, and a table has a column for them only then.
 OCCASIONAL_FIELDS = frozenset(
     {*CORPUS_FIELDS, *TURN_FIELDS, *SPEAKER_FIELDS, *DIARISED_FIELDS, "confident"}
