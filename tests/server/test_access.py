@@ -68,7 +68,7 @@ def test_a_port_in_use_is_a_sentence():
 def test_a_missing_extra_is_named(monkeypatch):
     monkeypatch.setitem(sys.modules, "fastapi", None)
     result = CliRunner().invoke(app, "serve --port 0")
-    assert (result.exit_code, "voxage[serve]" in result.stderr) == (2, True)
+    assert (result.exit_code, ".[serve]" in result.stderr) == (2, True)
 
 
 @pytest.mark.parametrize("path", RESULTS)

@@ -88,6 +88,28 @@ def test_a_bad_message_ends_only_its_own_stream(server, message, wanted):
         assert read_to_end(good)[0][-1]["gender"] == "male"
 
 
+def test_a_nan_costs_none_of_the_sound_before_it(plain):
+    with plain.stream("sample_rate=8000&encoding=f32le") as socket:
+        socket.send(HE[:2000].tobytes())
+        socket.send(np.float32([np.nan]).tobytes())
+        [last], code = read_to_end(socket)
+    assert (last["duration_s"], "NaN" in last["warning"], code) == (0.25, True, 1007)
+
+
+def test_sound_sent_as_text_is_explained_and_leaves_no_traceback(server):
+    with server.stream("sample_rate=8000&call_id=text") as socket:
+        socket.send(b"\xff\xfe", text=True)
+        assert read_to_end(socket) == ([], 1007)
+    assert "binary messages" in server.final_state("text")["error"]
+    assert "Traceback" not in server.log
+
+
+@pytest.mark.parametrize("query", ["call_id=", "callSid=CA1"])
+def test_a_mistaken_watch_of_one_call_is_not_given_every_call(server, query):
+    with server.http.stream("GET", f"/v1/events?{query}") as events:
+        assert events.status_code == 422
+
+
 def test_the_manuals_client_runs(plain, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("no_proxy", "*")

@@ -23,12 +23,13 @@ class FrameParser:
 
     def __init__(self) -> None:
         self.has_ended = False
+        self.n_frames = 0  # of any type, in the latest `feed`
         self._held = bytearray()
         self._has_id = False
         self._rate: int | None = None
 
     def feed(self, data: bytes) -> Iterator[UUID | Sound]:
-        held = self._held
+        held, self.n_frames = self._held, 0
         held += data
         while len(held) >= _HEADER_BYTES and not self.has_ended:
             kind, length = held[0], held[1] << 8 | held[2]
@@ -38,6 +39,7 @@ class FrameParser:
                 return
             payload = bytes(held[_HEADER_BYTES:end])
             del held[:end]
+            self.n_frames += 1
             self.has_ended = kind == _END
             if kind == _ID:
                 self._has_id = True

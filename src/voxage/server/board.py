@@ -62,7 +62,7 @@ class Board:
         if len(self._watchers) >= self._limits.max_watchers:
             raise Refusal(Reason.busy, f"{self._limits.max_watchers} event streams are open.")
         known = self.states.keys() & {call_id} if call_id else filter(self.is_open, self.states)
-        watcher = Watcher(call_id or None, dict.fromkeys(known))
+        watcher = Watcher(call_id, dict.fromkeys(known))
         self._watchers.add(watcher)
         try:
             yield watcher

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import math
 import re
 import time
 from collections.abc import Awaitable, Callable
@@ -44,7 +45,8 @@ class Call:
         self._analysts, self._board, self._metrics, self._idle_s = analysts, board, metrics, idle_s
         self._id: str | None = None
         self._deadline: asyncio.Timeout | None = None
-        self._deadline_moved = 0.0
+        self._deadline_moved = -math.inf
+        self._float_check: ChunkDecoder | None = None
 
     def name(self, call_id: str) -> None:
         """From now on, its results can be looked up."""
@@ -66,16 +68,24 @@ class Call:
         decoder = ChunkDecoder(sample_rate, encoding, estimator.classifier.extractor.sample_rate)
         stream = Stream(estimator, decoder, confidence, interval_s=0)
         self.tracks[name] = Track(stream, self._analysts, self._metrics, self._report)
+        if encoding == "f32le":
+            self._float_check = ChunkDecoder(sample_rate, encoding, sample_rate)
 
     async def hear(self, track: str, frame: bytes) -> None:
         """It returns at once, unless the sender is far ahead of the analysis."""
         if not frame:
             return
+        if self._float_check:  # now, or one NaN would cost the good frames in its batch
+            self._float_check.decode(frame)
+        self.tracks[track].add(frame)
+        if self.tracks[track].is_backlogged and not self.refusal:
+            self._deadline_moved = -math.inf
+            self._move_deadline(None)  # the wait is the server's, and not the sender's silence
+            await self.tracks[track].caught_up()
         now = time.monotonic()
         if now - self._deadline_moved > _DEADLINE_STEP_S and not self.refusal:
             self._deadline_moved = now
             self._move_deadline(self._idle_s + _DEADLINE_STEP_S)
-        await self.tracks[track].add(frame)
 
     def cut(self, refusal: Refusal) -> None:
         """Stop listening. What was heard still gets its final record."""
@@ -102,9 +112,10 @@ class Call:
             track.record.to_dict() | source | {"track": name} for name, track in self.tracks.items()
         ]
 
-    def _move_deadline(self, delay_s: float) -> None:
+    def _move_deadline(self, delay_s: float | None) -> None:
         if self._deadline and not self._deadline.expired():
-            self._deadline.reschedule(asyncio.get_running_loop().time() + delay_s)
+            now = asyncio.get_running_loop().time()
+            self._deadline.reschedule(None if delay_s is None else now + delay_s)
 
     def _report(self, error: Exception | None) -> None:
         if error:

@@ -37,6 +37,10 @@ class StreamQuery(Reading):
     call_id: str | None = None
 
 
+class EventsQuery(BaseModel, extra="forbid"):
+    call_id: str | None = Field(None, min_length=1, description="Only this call, until it ends.")
+
+
 def query_refusal(error: ValidationError | RequestValidationError) -> Refusal:
     faults = (f"{fault['loc'][-1]}: {fault['msg']}." for fault in error.errors())
     return Refusal(Reason.bad_input, " ".join(faults))

@@ -12,12 +12,12 @@ from types import FrameType
 import numpy as np
 import uvicorn
 from threadpoolctl import threadpool_limits
-from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 from voxage.api import EXAMPLE, Model
 from voxage.audio import TELEPHONE_RATE, Recording
 from voxage.errors import UsageError
 from voxage.server.app import create_app
+from voxage.server.connections import PacedWebSocket, bounded_http
 from voxage.server.routes.audiosocket import take_call
 from voxage.server.service import Service
 from voxage.server.settings import MAX_FRAME_BYTES, TWILIO_VARIABLE, Settings
@@ -51,19 +51,21 @@ class _Server(uvicorn.Server):
     def __init__(self, service: Service, audiosocket: socket.socket | None) -> None:
         config = uvicorn.Config(
             create_app(service),
-            http=_impatient_http(service.limits.idle_s),
-            ws="websockets-sansio",
+            http=bounded_http(service.limits.idle_s),
+            ws=PacedWebSocket,
             ws_max_size=MAX_FRAME_BYTES,
             ws_per_message_deflate=False,
             ws_ping_interval=None,  # a pong would queue behind sound. Silence has its own limit.
             lifespan="off",
-            log_level="warning",  # below this, it logs each URL
+            log_level="error",  # below this, it logs each URL and each stranger's bad request
             proxy_headers=False,
             server_header=False,
             headers=list(_HEADERS.items()),
             timeout_graceful_shutdown=_LAST_RESPONSES_S,
         )
         super().__init__(config)
+        # It takes a client's bad text for an error of its own, and prints a traceback.
+        logging.getLogger("uvicorn.error").addFilter(lambda line: "UTF-8" not in str(line.msg))
         self._service, self._audiosocket = service, audiosocket
         self._is_hurried = False
 
@@ -98,33 +100,6 @@ class _Server(uvicorn.Server):
                 service.cut_short()
         service.board.close()
         await super().shutdown(sockets)
-
-
-def _impatient_http(idle_s: float) -> type[asyncio.Protocol]:
-    class Impatient(HttpToolsProtocol):
-        """Uvicorn alone waits for ever for a request's headers."""
-
-        def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
-            super().connection_made(transport)
-            self._wait_for_request()
-
-        def on_response_complete(self) -> None:
-            self._patience.cancel()
-            self._wait_for_request()
-            super().on_response_complete()
-
-        def on_headers_complete(self) -> None:
-            self._patience.cancel()
-            super().on_headers_complete()
-
-        def connection_lost(self, exc: Exception | None) -> None:
-            self._patience.cancel()
-            super().connection_lost(exc)
-
-        def _wait_for_request(self) -> None:
-            self._patience = self.loop.call_later(idle_s, self.transport.close)
-
-    return Impatient
 
 
 def _bind(address: str, port: int) -> socket.socket:

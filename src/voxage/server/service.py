@@ -51,6 +51,7 @@ class Service:
             yield call
         finally:
             self.calls.discard(call)
+            call.tracks.clear()  # they refer back to it, so their sound would await a collection
 
     async def drain(self) -> None:
         """Take nothing new, and wait for what is open."""

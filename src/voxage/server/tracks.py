@@ -16,7 +16,7 @@ _EAGER_S, _STEADY_S = 0.5, 1.0
 _EAGER_SPEECH_S = 5.0
 _JITTER = 0.3  # so that calls which began together do not stay in step
 
-_BACKLOG_S = 5.0  # with this much waiting, the socket is not read
+_BACKLOG_S = 5.0  # the most that one update takes on. With more waiting, the socket is not read.
 _HEAD_START_S = 5.0  # a sender that is further ahead of real time is a file, and can wait
 _SETTLE_WITHIN_S = (3.0, 15.0)  # the next window is full in 20 s
 _FINISH_WITHIN_S = 0.2
@@ -35,25 +35,30 @@ class Track:
         self.record = stream.estimate
         self._stream, self._analysts, self._metrics = stream, analysts, metrics
         self._report, self._bytes_per_s = report, stream.bytes_per_s
-        self._frames: deque[bytes] = deque()
+        self._frames: deque[bytes | bytearray] = deque()
+        self._most_bytes = round(_BACKLOG_S * self._bytes_per_s)
         self._n_received = self._n_fed = 0
         self._n_at_next_update = self._bytes_to_next_update()
         self._started = time.monotonic()
         self._updating: asyncio.Task[None] | None = None
         self._settling: asyncio.Future[None] | None = None
 
-    async def add(self, frame: bytes) -> None:
+    @property
+    def is_backlogged(self) -> bool:
+        return self._n_received - self._n_fed > self._most_bytes
+
+    def add(self, frame: bytes) -> None:
         self._frames.append(frame)
         self._n_received += len(frame)
-        if self._n_received < self._n_at_next_update:
-            return
-        self._updating = self._updating or asyncio.create_task(self._catch_up())
-        if self._n_received - self._n_fed > _BACKLOG_S * self._bytes_per_s:
+        if self._n_received >= self._n_at_next_update:
+            self._updating = self._updating or asyncio.create_task(self._catch_up())
+
+    async def caught_up(self) -> None:
+        if self._updating:
             await asyncio.shield(self._updating)
 
     async def finish(self) -> None:
-        if self._updating:
-            await self._updating
+        await self.caught_up()
         await self._analyse(self._finish, time.monotonic() + _FINISH_WITHIN_S)
 
     async def _catch_up(self) -> None:
@@ -80,7 +85,12 @@ class Track:
 
     def _feed(self) -> Record:
         """Frames are taken when the work starts, so a late update covers more and drops nothing."""
-        sound = b"".join([self._frames.popleft() for _ in range(len(self._frames))])
+        sound = bytearray()
+        while self._frames and len(sound) < self._most_bytes:
+            sound += self._frames.popleft()
+        if rest := sound[self._most_bytes :]:  # minutes in one message would hold up other calls
+            self._frames.appendleft(rest)
+            del sound[self._most_bytes :]
         self._n_fed += len(sound)
         return self._stream.feed(sound, settle=False)
 

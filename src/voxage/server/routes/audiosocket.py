@@ -1,6 +1,6 @@
 """The TCP port for Asterisk."""
 
-from asyncio import StreamReader, StreamWriter
+from asyncio import StreamReader, StreamWriter, sleep
 from contextlib import closing, suppress
 from functools import partial
 from ipaddress import ip_address
@@ -8,10 +8,9 @@ from uuid import UUID
 
 from voxage.server.audiosocket_protocol import HANG_UP, FrameParser
 from voxage.server.calls import CALLER, Call
+from voxage.server.pace import READ_BYTES, Pace
 from voxage.server.refusals import Reason, Refusal
 from voxage.server.service import Service
-
-_READ_BYTES = 1 << 14
 
 
 async def take_call(service: Service, reader: StreamReader, writer: StreamWriter) -> None:
@@ -29,9 +28,9 @@ async def take_call(service: Service, reader: StreamReader, writer: StreamWriter
 
 
 async def _hear(reader: StreamReader, call: Call, service: Service) -> None:
-    parser = FrameParser()
+    parser, pace = FrameParser(), Pace()
     with suppress(ConnectionError):
-        while not parser.has_ended and (data := await reader.read(_READ_BYTES)):
+        while not parser.has_ended and (data := await reader.read(READ_BYTES)):
             for frame in parser.feed(data):
                 if isinstance(frame, UUID):
                     call.name(str(frame))
@@ -39,3 +38,5 @@ async def _hear(reader: StreamReader, call: Call, service: Service) -> None:
                 if not call.tracks:
                     call.add_track(CALLER, service.estimator, frame.sample_rate, "s16le")
                 await call.hear(CALLER, frame.samples)
+            if (delay_s := pace.delay_s(parser.n_frames)) or len(data) == READ_BYTES:
+                await sleep(delay_s)  # `read` gives no other connection a turn while it has more

@@ -2,12 +2,14 @@
 
 import json
 from collections.abc import AsyncIterator
+from typing import Annotated
 
-from fastapi import APIRouter
+from fastapi import APIRouter, Query
 from fastapi.responses import JSONResponse, StreamingResponse
 from starlette.types import Receive, Scope, Send
 
 from voxage.server.board import Board, Watcher
+from voxage.server.queries import EventsQuery
 from voxage.server.refusals import Reason, Refusal
 from voxage.server.service import TheService
 
@@ -48,6 +50,6 @@ async def call(call_id: str, service: TheService) -> JSONResponse:
 
 
 @router.get("/v1/events", response_class=_EventStream)
-async def events(service: TheService, call_id: str | None = None) -> StreamingResponse:
+async def events(service: TheService, query: Annotated[EventsQuery, Query()]) -> StreamingResponse:
     """Server-sent events, each a call's new state. With `call_id`, they end when that call does."""
-    return _EventStream(service.board, call_id)
+    return _EventStream(service.board, query.call_id)

@@ -23,6 +23,11 @@ _SUBPROTOCOL = "voxage"  # a browser that offers its token as one must be answer
 _FAREWELL_S = 2  # for a client that has stopped reading
 _MAX_REASON_BYTES = 123
 _GONE = (WebSocketDisconnect, RuntimeError, TimeoutError)
+_FAULTS = {  # by the code with which Uvicorn closes the socket
+    1002: (Reason.bad_input, "a frame breaks the WebSocket protocol."),
+    1007: (Reason.bad_input, "a text message is not UTF-8. Send sound in binary messages."),
+    1009: (Reason.too_large, "a message is over the limit of 1 MiB."),
+}
 
 
 @router.websocket("/v1/stream")
@@ -78,8 +83,8 @@ async def _hear_twilio(socket: WebSocket, call: Call, service: Service) -> None:
 async def _receive(socket: WebSocket) -> str | bytes | None:
     """None once the connection has ended."""
     message = await socket.receive()
-    if message.get("code") == Reason.too_large.close_code:
-        raise Refusal(Reason.too_large, "a message is over the limit of 1 MiB.")
+    if fault := _FAULTS.get(message.get("code", 0)):
+        raise Refusal(*fault)
     text: str | None = message.get("text")
     return message.get("bytes") if text is None else text
 
