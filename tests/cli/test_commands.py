@@ -8,11 +8,12 @@ import signal
 import subprocess
 import sys
 
+import numpy as np
 import pytest
 
 import voxage
-from tests.commands import run, run_process
-from tests.voices import MAN, WOMAN, rewrite
+from tests.commands import rows_of, run, run_process
+from tests.voices import MAN, WOMAN, encoded, rewrite, samples_of
 
 
 @pytest.fixture
@@ -189,3 +190,42 @@ def test_the_cache_can_be_cleared(train_csv, small_gmm, tmp_path, monkeypatch):
     assert list(tmp_path.glob("cache/*/*"))
     run("cache", "--clear")
     assert not list(tmp_path.glob("cache/*/*"))
+
+
+@pytest.mark.parametrize("job", ["predict", "segment"])
+@pytest.mark.parametrize("name", ["results.XLSX", "results.csv.gz", "page.html", "timeline.png"])
+def test_a_table_of_text_is_not_written_under_the_name_of_another_format(job, name, tmp_path):
+    result = run(job, MAN, "-o", tmp_path / name)
+    assert (result.exit_code, ".csv, .jsonl or .parquet" in result.stderr) == (2, True)
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_first_run_does_not_say_that_it_resumes(tmp_path):
+    arguments = ["predict", MAN, WOMAN, "-o", tmp_path / "results.csv", "--resume"]
+    assert run(*arguments).stderr == ""
+    assert run(*arguments).stderr == "Resuming. Inputs that are done already: 1.\n"
+
+
+def test_info_takes_its_model_as_an_argument_too(li_model, tmp_path):
+    li_model.save(path := tmp_path / "li.voxage")
+    assert run("info", path).stdout == run("info", "--model", path).stdout != run("info").stdout
+    assert run("info", path, "--model", "default").exit_code == 2
+    assert "Name a .voxage file, or default or large." in run("info", "small").stderr
+
+
+def test_inspect_names_the_channel_that_it_chose(tmp_path):
+    voice = samples_of(WOMAN)
+    (tmp_path / "call.wav").write_bytes(encoded(np.c_[0 * voice, voice]))
+    assert run("inspect", tmp_path / "call.wav").stdout.startswith("Channel 1: ")
+    assert "Channel" not in run("inspect", WOMAN).stdout
+
+
+def test_a_split_keeps_the_users_own_column_of_paths_true(train_csv, tmp_path):
+    header, *rows = train_csv.read_text().splitlines()
+    rows = [f"audio/{row},as-recorded.wav" for row in rows]
+    header = header.replace("path", "File path") + ",filename"
+    (tmp_path / "clips.csv").write_text("\n".join([header, *rows]))
+    assert run("corpus", "split", tmp_path / "clips.csv", "-o", tmp_path / "parts").exit_code == 0
+    row = rows_of(tmp_path / "parts" / "dev.csv")[0]
+    assert row["file_path"] == row["path"] and row["path"].startswith("../audio/person-")
+    assert row["filename"] == "as-recorded.wav"

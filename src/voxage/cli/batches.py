@@ -34,6 +34,9 @@ from voxage.report.text import printable
 RecordFormat = Literal["table", "jsonl", "csv", "parquet"]
 Work = Callable[[Iterable[Item]], Iterator[Result]]
 
+# A table of text under one of these names would open in nothing, after a run of any length.
+_NOT_WRITTEN = {".xlsx", ".xls", ".ods", ".html", ".htm", ".png", ".svg", ".pdf", ".gz", ".zip"}
+
 
 @dataclass(frozen=True)
 class Outline:
@@ -93,6 +96,8 @@ class Inputs:
 def choose_format(chosen: str | None, output: Path | None, **others: str) -> str:
     """`others` are more formats, under their extensions."""
     suffix = output.suffix.lower() if output else ""
+    if not chosen and suffix in _NOT_WRITTEN:
+        raise UsageError(f"records cannot be written as {suffix}. Use .csv, .jsonl or .parquet.")
     return chosen or FORMAT_OF_SUFFIX.get(suffix) or others.get(suffix[1:], "table")
 
 
@@ -111,7 +116,8 @@ def write_records(
         if resume:
             listed = (entry for entry in inputs.entries() if isinstance(entry, Item))
             n_done = saved.resume(job.estimator.settings, listed)
-            log.info("Resuming: %d inputs are done already.", n_done)
+        if n_done:
+            log.info("Resuming. Inputs that are done already: %d.", n_done)
         results = work(saved.still_to_do(inputs.items()))
         with saved.writing() as append, progress_bars():
             for result in reported(results, outline.n_items and max(outline.n_items - n_done, 0)):

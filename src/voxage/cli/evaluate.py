@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 from typing import Annotated
 
-from typer import Option
+from typer import Argument, Option
 
 from voxage import api
 from voxage.analysis.evaluation import Evaluation, Unit
@@ -90,10 +90,16 @@ def evaluate(
             )
 
 
-def info(model: ModelOption = None, output_format: FormatOption = "table") -> None:
+def info(
+    named: Annotated[str | None, Argument(metavar="MODEL", help="The same as --model.")] = None,
+    model: ModelOption = None,
+    output_format: FormatOption = "table",
+) -> None:
     """Describe a model: its classes, its subsystems, and what it was trained on."""
     with reporting():
-        facts = api.load(model).info()
+        if named is not None and model is not None:
+            raise UsageError("name one model.")
+        facts = api.load(model if named is None else named).info()
         print(json.dumps(facts, indent=2) if output_format == "json" else describe_model(facts))
 
 

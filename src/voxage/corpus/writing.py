@@ -7,6 +7,7 @@ from functools import cache, partial
 from pathlib import Path
 
 from voxage.corpus.clips import Clip, Corpus
+from voxage.corpus.table import PATH_NAMES
 from voxage.errors import CorpusError
 from voxage.files import written_whole
 from voxage.labels import parse_gender
@@ -20,7 +21,10 @@ def write_manifest(corpus: Corpus, path: Path) -> None:
         table = csv.writer(codecs.getwriter("utf-8")(file))
         table.writerow(map(marked, columns := list(corpus.clips[0].cells)))
         for clip in corpus:
-            cells = _cells(clip) | {"path": (route(clip.path.parent) / clip.path.name).as_posix()}
+            cells, moved = _cells(clip), (route(clip.path.parent) / clip.path.name).as_posix()
+            # `path` may stand in for a column such as `file`, which other programs will read.
+            copies = [name for name in PATH_NAMES if cells.get(name) == cells["path"]]
+            cells |= dict.fromkeys(copies, moved)
             try:
                 table.writerow(marked(cells[name]) for name in columns)
             except UnicodeEncodeError:

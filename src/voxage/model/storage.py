@@ -69,7 +69,10 @@ def load_classifier(path: Path) -> Classifier:
     try:
         file = path.open("rb")
     except OSError as error:
-        raise ModelError(f"the model {path} cannot be read: {error.strerror}.") from None
+        raise ModelError(
+            f"the model {path} cannot be read: {error.strerror}. "
+            f"Name a .voxage file, or {' or '.join(SHIPPED)}."
+        ) from None
     try:
         with file, zipfile.ZipFile(file) as archive:
             return _read_archive(path, archive)

@@ -157,7 +157,7 @@ def comparison_table(evaluation: Evaluation, comparison: Comparison) -> Table:
         ["Paired comparison", "This model", "The other", "Difference", "Higher"],
         rows,
         "A difference is unclear if its interval holds 0. Intervals are not corrected for the "
-        "number of rows.",
+        "number of rows. A higher error is worse.",
     )
 
 

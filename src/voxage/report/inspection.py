@@ -26,9 +26,9 @@ def summarise_voice(features: Features) -> str:
     voiced_hz = features.f0_hz[features.f0_hz > 0]
     pitch = f"median pitch {np.median(voiced_hz):.0f} Hz" if len(voiced_hz) else "no pitch"
     speech_s, n_units = HOP_S * features.is_speech.sum(), len(features.units)
-    return (
-        f"{speech_s:.1f} s of speech, {pitch}, {n_units} syllable-like unit{'s' * (n_units != 1)}"
-    )
+    side = "" if features.channel is None else f"Channel {features.channel}: "
+    units = f"{n_units} syllable-like unit{'s' * (n_units != 1)}"
+    return f"{side}{speech_s:.1f} s of speech, {pitch}, {units}"
 
 
 def shown_opinions(inspection: Inspection) -> dict[str, Opinion]:

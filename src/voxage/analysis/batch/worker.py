@@ -5,7 +5,6 @@ import os
 import pickle
 import sys
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
 from functools import partial
 from typing import Any
 
@@ -62,6 +61,7 @@ def _exit_after(seconds: float) -> None:
 
 
 if __name__ == "__main__":
-    with suppress(EOFError, BrokenPipeError, pickle.UnpicklingError):  # the parent has gone
+    try:
         serve()
-    os._exit(0)
+    except (EOFError, BrokenPipeError, pickle.UnpicklingError):  # the parent has gone
+        os._exit(0)  # at once: from Python 3.13, dropping an unsent reply prints an error
