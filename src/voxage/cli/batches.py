@@ -117,7 +117,7 @@ def write_records(
             listed = (entry for entry in inputs.entries() if isinstance(entry, Item))
             n_done = saved.resume(job.estimator.settings, listed)
         if n_done:
-            log.info("Resuming. Inputs that are done already: %d.", n_done)
+            log.info("Resuming: %d inputs are done already.", n_done)
         results = work(saved.still_to_do(inputs.items()))
         with saved.writing() as append, progress_bars():
             for result in reported(results, outline.n_items and max(outline.n_items - n_done, 0)):
