@@ -56,6 +56,7 @@ def test_the_age_distribution_agrees_with_the_interval_and_the_classes(plain):
 def test_what_is_not_audio_is_422_and_its_name_is_never_opened(plain, data):
     response = plain.upload(data, str(MAN))
     assert response.status_code == 422
+    assert " --" not in response.text
     assert response.json()["detail"].startswith(f"{MAN}: ")
 
 
@@ -84,6 +85,7 @@ def test_wrong_options_are_422_with_a_sentence(plain, query):
 def test_a_wrong_form_is_told_the_right_one(plain, request_):
     response = plain.http.post("/v1/predict", **request_)
     assert response.status_code == 422
+    assert " --" not in response.text
     assert "multipart field `file`" in response.json()["detail"]
 
 

@@ -11,8 +11,8 @@ from voxage.arrays import Floats
 from voxage.labels import CLASSES, SCHEMES
 from voxage.model.outcomes import Outcomes
 
-# Contrasts, chosen on `dev.csv`. A needless turn costs less than a needless refusal.
-NEW_TURN, CLEARLY_DIFFERENT = 1.0, 1.6
+# Contrasts, chosen on `dev.csv`. A needless turn or doubt costs less than a needless refusal.
+NEW_TURN, IN_DOUBT, CLEARLY_DIFFERENT = 1.0, 1.6, 2.0
 
 _UNSTEADY_S = 2.0  # in this much speech, a voice varies as much by its words as by its mood
 

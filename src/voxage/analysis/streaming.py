@@ -7,13 +7,15 @@ from typing import Any
 from voxage.analysis.estimates import MIXED_ADVICE, Estimator
 from voxage.analysis.open_window import OpenWindow
 from voxage.analysis.records import Record
-from voxage.analysis.sketches import CLEARLY_DIFFERENT
+from voxage.analysis.sketches import IN_DOUBT
 from voxage.analysis.tally import Tally
 from voxage.audio import Chunk, ChunkDecoder
 from voxage.errors import UsageError
 from voxage.labels import GENDER_OF
 
 STREAM_NAME = "<stream>"
+
+DEFAULT_CONFIDENCE = 0.9
 
 _LEAST_SPEECH_S = 0.7  # to be confident
 _DOUBT_KEPT = 2  # once confident, the chance of error may grow this many times
@@ -117,7 +119,7 @@ class Stream:
         earlier = total.sketch - recent
         if min(recent.speech_s, earlier.speech_s) < _LEAST_SPEECH_S:
             return True
-        return recent.contrast(earlier) <= CLEARLY_DIFFERENT
+        return recent.contrast(earlier) <= IN_DOUBT
 
     def _record(self, total: Tally | None, confident: bool | None = None) -> Record:
         estimates = self._estimator.of_tally(total)

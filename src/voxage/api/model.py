@@ -18,7 +18,7 @@ from voxage.analysis.jobs import Job, Result
 from voxage.analysis.prediction import Predictor, SpeakerPredictor
 from voxage.analysis.records import Record
 from voxage.analysis.segmentation import Segmenter
-from voxage.analysis.streaming import Stream
+from voxage.analysis.streaming import DEFAULT_CONFIDENCE, Stream
 from voxage.audio import ChunkDecoder, ReadOptions
 from voxage.corpus import is_corpus
 from voxage.errors import UsageError
@@ -151,7 +151,7 @@ class Model:
         encoding: str = "s16le",
         prior: Prior = "population",
         scheme: str | None = None,
-        confidence: float = 0.9,
+        confidence: float = DEFAULT_CONFIDENCE,
         interval_s: float = 0.25,
     ) -> Stream:
         """Listen to one live voice.
@@ -159,7 +159,7 @@ class Model:
         Parameters
         ----------
         encoding
-            Of chunks that are bytes, such as `mulaw` or `alaw`. Arrays are taken as they are.
+            Of chunks that are bytes, or G.711 codes in a `uint8` array.
         confidence
             The probability that a gender must have for the estimate to be `confident`.
         interval_s

@@ -9,7 +9,7 @@ from collections.abc import Awaitable, Callable
 from typing import Any
 
 from voxage.analysis.estimates import Estimator
-from voxage.analysis.streaming import Stream
+from voxage.analysis.streaming import DEFAULT_CONFIDENCE, Stream
 from voxage.audio import ChunkDecoder
 from voxage.errors import VoxageError
 from voxage.server.analysts import Analysts
@@ -21,7 +21,6 @@ from voxage.server.tracks import Track
 log = logging.getLogger(__name__)
 
 CALLER = "inbound"  # the name of a lone track
-DEFAULT_CONFIDENCE = 0.9
 
 _CALL_ID = re.compile(r"\w[\w.:@+-]{0,127}", re.ASCII)
 _DEADLINE_STEP_S = 0.5  # moving a timer at every frame would cost more than reading the frame

@@ -14,6 +14,7 @@ from voxage.analysis.batch import DEFAULT_TIMEOUT_S
 from voxage.analysis.batch.workers import Crew
 from voxage.analysis.estimates import Estimator
 from voxage.analysis.records import Record
+from voxage.errors import VoxageError
 from voxage.parallel import n_cores
 from voxage.server.refusals import Reason, Refusal, stopping
 from voxage.server.settings import Limits
@@ -107,5 +108,5 @@ class Uploads:
                 result.cancel()
                 hung_up.cancel()
         if records[0].error:
-            raise Refusal(Reason.bad_input, records[0].error)
+            raise Refusal.of(VoxageError(records[0].error))
         return records

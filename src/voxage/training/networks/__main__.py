@@ -4,6 +4,7 @@ python -m voxage.training.networks train.csv dev.csv noise-train.csv --work DIR 
 """
 
 import logging
+from copy import deepcopy
 from dataclasses import asdict, dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -93,6 +94,7 @@ def train_encoders(
         projection = projection or Projection(**unnest("projection", arrays))
         course = make_course(takes, head, projection, plan.coached)
         takes.clear()  # the teacher's frames take gigabytes, and the course has all it needs
+        before = deepcopy(student)
         student = distil(
             student,
             course,
@@ -102,6 +104,9 @@ def train_encoders(
             seed=seed + number,
             checkpoint=store.folder / f"student-{key[:12]}.pt",
         )
+    # Halfway keeps what the coach taught, and sheds what was learned by heart.
+    for coached, distilled in zip(student.parameters(), before.parameters(), strict=True):
+        coached.data.lerp_(distilled.data, 0.5)
     assert projection
     return {"compact": export_student(student, WIDTH), "wav2vec2": export_teacher(head, projection)}
 
