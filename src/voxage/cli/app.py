@@ -1,5 +1,6 @@
 """The commands, gathered."""
 
+import gc
 import io
 import sys
 from typing import Annotated
@@ -62,4 +63,5 @@ def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         # Any file name can be printed, and CSV's own line ends are left alone.
         sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace", newline="\n")
+    gc.freeze()  # searching the imported modules for garbage would add a tenth to a short run
     app(prog_name="voxage")
