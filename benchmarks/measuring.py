@@ -37,7 +37,7 @@ def measure(command: list[str], **settings) -> Cost:
         start = time.perf_counter()
         process = subprocess.Popen(command, stdout=printed, stderr=messages, **settings)
         waiter = os.pidfd_open(process.pid)
-        while not _has_ended(waiter, 0.05 if time.perf_counter() - start < 2 else 0.5):
+        while not _has_ended(waiter, 0.05 if time.perf_counter() - start < 2 else 0.2):
             with suppress(psutil.Error, OSError):
                 root = psutil.Process(process.pid)
                 family = [root, *root.children(recursive=True)]

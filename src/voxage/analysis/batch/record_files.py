@@ -27,7 +27,7 @@ FORMAT_OF_SUFFIX: dict[str, FileFormat] = {
 }
 
 _PROBABILITIES = {f"p_{label}": label for label in CLASSES}
-_PARQUET_ROWS = 10_000
+_PARQUET_ROWS = 4096
 
 
 @dataclass(frozen=True)
