@@ -42,13 +42,19 @@ class Round:
 
 
 # A long round in which the student sees no label, and a short one on more takes with a coach.
-_FIRST = Round({"clean": 8, "shifted": 6, "degraded": 4}, HeadSettings(), 13_000, 3e-3, False)
+_FIRST = Round(
+    {"clean": 8, "shifted": 6, "degraded": 4},
+    HeadSettings(),
+    n_steps=13_000,
+    learning_rate=3e-3,
+    coached=False,
+)
 _SECOND = Round(
     _FIRST.clips_per_speaker | {"clean": 20, "restyled": 5},
     HeadSettings(steps=2400),
-    2000,
-    7e-4,
-    True,
+    n_steps=2000,
+    learning_rate=7e-4,
+    coached=True,
 )
 
 log = logging.getLogger("voxage")

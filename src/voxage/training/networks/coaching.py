@@ -25,19 +25,20 @@ _HALF_WEIGHT_FRAMES = 15
 
 @dataclass(frozen=True)
 class Coach:
-    """Arrays with a row for each lesson.
+    """The labels and speakers' means. All but `log_cell_shares` have a row for each lesson.
 
     Attributes
     ----------
     evidence : the teacher's, averaged over all of the speaker's clean takes.
     cells : those that the labels allow; all of them if the take has lost its labels.
     shares : how often to draw it. Small corpora and rare ages count more than in distillation.
+    log_cell_shares : of each cell among the labels that are drawn.
     """
 
     evidence: Floats
     cells: Bools
     shares: Floats
-    log_cell_shares: Floats  # of what is drawn
+    log_cell_shares: Floats
 
     @classmethod
     def of(cls, takes: Sequence[Take], own_evidence: Floats, shares: Floats) -> "Coach":

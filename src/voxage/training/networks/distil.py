@@ -28,13 +28,8 @@ _CLEAN_SHARE = 0.2
 _WEIGHT_DECAY = 0.05
 _WARM_UP_STEPS, _COOLING_SHARE = 100, 0.6
 _CHECKPOINT_STEPS = 100
-_KEPT_WHEN_COACHED = (
-    1,
-    1,
-    0.7,
-    1,
-    0.2,
-)  # of each loss: the teacher's evidence errs with the manner
+# Of each of `_losses`. Those on the teacher's evidence count less, as it errs with the manner.
+_KEPT_WHEN_COACHED = (1, 1, 0.7, 1, 0.2)
 
 log = logging.getLogger(__name__)
 

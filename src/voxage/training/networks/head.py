@@ -15,10 +15,9 @@ from voxage.arrays import Bools, Floats
 from voxage.corpus.speakers import number_speakers
 from voxage.labels import SCHEMES, AgeRange
 from voxage.progress import track
-from voxage.training.networks.takes import Take, is_young_woman
+from voxage.training.networks.takes import CHILD_SPEED, Take, is_young_woman
 
 _SAME_AGE_SPEEDS = (0.94, 1.06)
-_CHILD_SPEED = 1.17  # a woman played this fast has a child's pitch and formants
 _SCHOOL_AGE = AgeRange(6, 13)
 
 
@@ -60,7 +59,7 @@ def label_takes(takes: Sequence[Take], settings: HeadSettings) -> tuple[list[Tak
     for take in takes:
         age, gender, discount = take.clip.age, take.clip.gender, 1.0
         if not keeps_age(take):
-            is_childlike = is_young_woman(take.clip) and take.speed >= _CHILD_SPEED
+            is_childlike = is_young_woman(take.clip) and take.speed >= CHILD_SPEED
             if not (is_childlike and settings.made_children):
                 continue
             age, gender, discount = _SCHOOL_AGE, None, settings.made_children

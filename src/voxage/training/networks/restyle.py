@@ -24,7 +24,8 @@ _SHORTEST_SYLLABLE, _SYLLABLE_MARGIN = 7, 3  # frames
 def restyle(rng: Generator, sound: Floats, speed: float = 1.0) -> Floats:
     """16 kHz sound in a random manner, with its formants kept.
 
-    Sound that will be played at `speed` afterwards is slowed and lowered to make up for it.
+    Sound that will be played at `speed` afterwards is slowed to make up for it, and lowered by the
+    root of `speed`, so that half of the rise in pitch remains.
     """
     f0_hz = track_pitch(sound, SAMPLE_RATE).f0_hz
     if not f0_hz.any():

@@ -33,7 +33,8 @@ _LONGEST_S: dict[Kind, int] = {"clean": 6, "shifted": 3, "degraded": 3, "restyle
 # So that few clips repeat.
 _FIRST_CLIP: dict[Kind, int] = {"clean": 0, "shifted": 8, "degraded": 14, "restyled": 2}
 _SPEEDS = (0.85, 1.25)
-_CHILD_SPEEDS, _CHILD_SHARE = (1.17, 1.35), 0.3  # of the restyled takes of young women
+CHILD_SPEED = 1.17  # a woman played this fast has a child's pitch and formants
+_CHILD_SPEEDS, _CHILD_SHARE = (CHILD_SPEED, 1.35), 0.3  # of the restyled takes of young women
 
 
 @dataclass(frozen=True)
@@ -68,7 +69,7 @@ def make_takes(
     store: Cache,
     seed: int,
 ) -> list[Take]:
-    """The teacher is slow, so it hears only a few short clips of each speaker, each once."""
+    """The teacher is slow, so it hears only a few short takes of each speaker, each once."""
     by_speaker = defaultdict(list)
     for clip in corpus:
         by_speaker[clip.speaker].append(clip)
