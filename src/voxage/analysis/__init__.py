@@ -1,1 +1,1 @@
-"""What users ask of a model: records, evaluations and the papers' experiments."""
+"""What users ask of a model: records, timelines, streams, surveys, scores and experiments."""

@@ -1,1 +1,1 @@
-"""Records and scores as text, for people and for programs."""
+"""Records and scores as tables, timelines, plots and pages."""
