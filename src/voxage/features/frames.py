@@ -8,8 +8,8 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from voxage.arrays import Floats
+from voxage.audio.spectrogram import FRAMES_PER_S as FRAMES_PER_S
 
-FRAMES_PER_S = 100
 HOP_S = 1 / FRAMES_PER_S
 
 

@@ -89,7 +89,7 @@ def train_encoders(
     corpus: Corpus, noise: Corpus, store: Cache, n_steps: int, seed: int
 ) -> dict[str, bytes]:
     noises = [read_sound(clip.path) for clip in noise]
-    student, projection = new_student(seed), None
+    student, projection, history = new_student(seed), None, ""
     for number, plan in enumerate([replace(_FIRST, n_steps=n_steps), _SECOND]):
         takes = make_takes(corpus, plan.clips_per_speaker, noises, store, seed)
         key = digest([clip.cells for clip in corpus], plan.head, seed)
@@ -101,6 +101,7 @@ def train_encoders(
         course = make_course(takes, head, projection, plan.coached)
         takes.clear()  # the teacher's frames take gigabytes, and the course has all it needs
         before = deepcopy(student)
+        history = digest(history, key, plan)  # a checkpoint holds the rounds before it too
         student = distil(
             student,
             course,
@@ -108,7 +109,7 @@ def train_encoders(
             n_steps=plan.n_steps,
             learning_rate=plan.learning_rate,
             seed=seed + number,
-            checkpoint=store.folder / f"student-{key[:12]}.pt",
+            checkpoint=store.folder / f"student-{history[:12]}.pt",
         )
     # Halfway keeps what the coach taught, and sheds what was learned by heart.
     for coached, distilled in zip(student.parameters(), before.parameters(), strict=True):
