@@ -1,12 +1,13 @@
 import numpy as np
 import scipy.signal
 
-from voxage.features.syllables import syllable_units, voiced_runs
+from voxage.features.speech import find_runs
+from voxage.features.syllables import syllable_units
 
 
 def test_runs_reach_both_ends():
     is_voiced = np.array([1, 1, 0, 0, 1, 0, 1, 1, 1], bool)
-    assert voiced_runs(is_voiced).tolist() == [[0, 2], [4, 5], [6, 9]]
+    assert find_runs(is_voiced).tolist() == [[0, 2], [4, 5], [6, 9]]
 
 
 def test_a_run_is_cut_at_its_valleys_but_not_at_a_ripple():

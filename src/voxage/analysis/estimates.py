@@ -60,7 +60,7 @@ class Estimator:
         }
 
     def _age_columns(self, posterior: Floats) -> dict[str, Any]:
-        if (cells := self.outcomes.cells) is None:
+        if (by_age := self.outcomes.by_age(posterior)) is None:
             return {}
-        by_age = np.bincount(cells % len(AGES), posterior, len(AGES)).round(5).tolist()
-        return {"age_probabilities": dict(zip(map(str, AGES), by_age, strict=True))}
+        shares = by_age.round(5).tolist()
+        return {"age_probabilities": dict(zip(map(str, AGES), shares, strict=True))}

@@ -13,7 +13,6 @@ from voxage.features.listening import WINDOW_S, Speech
 from voxage.labels import AgeEstimate
 from voxage.model.classifier import Classifier
 from voxage.model.priors import Prior, log_prior
-from voxage.subsystems.utterance import Window
 
 log = logging.getLogger(__name__)
 
@@ -43,7 +42,7 @@ def inspect_voice(
     outcomes = classifier.outcomes.regrouped(scheme)
     log_shares = log_prior(prior, outcomes.classes)
     channel, window = _first_window(source, options, classifier.extractor.sample_rate)
-    evidence = classifier.weigh(Window(classifier.extractor(window)))
+    evidence = classifier.hear(window)
     posteriors = outcomes.posterior(classifier.calibrate(evidence), log_shares)
 
     opinions, names = {}, ("overall", *classifier.subsystem_names)

@@ -7,7 +7,7 @@ from functools import partial
 from voxage.analysis.items import Item
 from voxage.analysis.jobs import Job, Result
 from voxage.analysis.records import SPEAKER_FIELDS, Record
-from voxage.analysis.tally import Tally
+from voxage.analysis.tally import Tally, add_tallies
 from voxage.audio import Recording
 from voxage.features.listening import HeardVoice, sole_voice
 
@@ -65,8 +65,7 @@ class SpeakerPredictor(Predictor):
             speaker.duration_s += clip.duration_s or 0
             speaker.n_clips += 1
             speaker.first = _in_common(speaker.first, clip)
-            if result.tally:
-                speaker.tally = speaker.tally + result.tally if speaker.tally else result.tally
+            speaker.tally = add_tallies(speaker.tally, result.tally)
         yield from (Result([self._speaker_record(each)]) for each in speakers.values())
 
     def _to_pool(self, voices: list[HeardVoice[Tally]]) -> Tally | None:

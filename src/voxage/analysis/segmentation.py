@@ -16,7 +16,6 @@ from voxage.features.listening import Speech
 from voxage.features.speech import find_runs
 from voxage.labels import AGE_GROUPS, GENDERS
 from voxage.model.evidence import Evidence
-from voxage.subsystems.utterance import Window
 
 _LONGEST_PAUSE_S = 1.5  # within a turn
 _BRIEF_S = 2.0
@@ -79,7 +78,7 @@ class Segmenter(Job):
             part, turns = window.within(stretch.frames), list[_Turn]()
             runs_s = (window.start_s + HOP_S * find_runs(part.is_speech)).tolist()
             _extend(turns, (_Turn(start, end, end - start) for start, end in runs_s))
-            evidence = classifier.weigh(Window(classifier.extractor(part)))
+            evidence = classifier.hear(part)
             spells.append(_Spell(turns, stretch.sketch, evidence))
         return spells
 

@@ -14,6 +14,7 @@ from voxage.analysis.locations import is_location, open_location, without_secret
 from voxage.analysis.records import column_behind
 from voxage.audio import MEDIA_SUFFIXES, ReadOptions
 from voxage.corpus import name_column
+from voxage.corpus.table import OTHER_NAMES
 from voxage.errors import AudioError
 
 LARGEST_MEMBER_BYTES = 2**30  # several are in memory at a time
@@ -23,9 +24,9 @@ _SAMPLE_MEMBERS = 16  # at most; a plain tar of `call.001.wav` and so on would b
 _PARQUET_ROWS = 16  # read at a time
 _CELL_NAMES = {
     "id": ("id",),
-    "speaker": ("speaker", "speaker_id", "client_id"),
+    "speaker": ("speaker", *OTHER_NAMES["speaker"]),
     "declared_age": ("age",),
-    "declared_gender": ("gender", "sex"),
+    "declared_gender": ("gender", *OTHER_NAMES["gender"]),
 }
 
 Member = tuple[str, bytes | None]  # a name, and the content unless there is too much

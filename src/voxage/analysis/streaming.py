@@ -8,7 +8,7 @@ from voxage.analysis.estimates import MIXED_ADVICE, Estimator
 from voxage.analysis.open_window import OpenWindow
 from voxage.analysis.records import Record
 from voxage.analysis.sketches import IN_DOUBT
-from voxage.analysis.tally import Tally
+from voxage.analysis.tally import Tally, add_tallies
 from voxage.audio import Chunk, ChunkDecoder
 from voxage.errors import UsageError
 from voxage.labels import GENDER_OF
@@ -79,7 +79,7 @@ class Stream:
         with self._settling:
             total, waiting = self._closed
             if waiting:
-                self._closed = (_sum(total, waiting.close()), None)
+                self._closed = (add_tallies(total, waiting.close()), None)
 
     def finish(self) -> Record:
         """The record that `predict` gives for all the sound that was fed."""
@@ -87,7 +87,7 @@ class Stream:
             self._is_finished = True
             self._add(self._decoder.flush(), settle=True)
             self.settle()
-            self._estimate = self._record(_sum(self._closed[0], self._open.close()))
+            self._estimate = self._record(add_tallies(self._closed[0], self._open.close()))
         return self._estimate
 
     def _add(self, samples: Any, settle: bool) -> None:
@@ -104,7 +104,9 @@ class Stream:
     def _update(self) -> None:
         self._open.update()
         settled, waiting = self._closed
-        total = _sum(_sum(settled, waiting.running if waiting else None), self._open.running)
+        total = add_tallies(
+            add_tallies(settled, waiting.running if waiting else None), self._open.running
+        )
         record = self._record(total)
         self._estimate = replace(record, confident=self._is_sure(record, total))
 
@@ -132,7 +134,3 @@ class Stream:
             **estimates,
             **self._estimator.settings,
         )
-
-
-def _sum(first: Tally | None, second: Tally | None) -> Tally | None:
-    return first + second if first and second else first or second

@@ -10,7 +10,6 @@ from voxage.features.listening import Speech
 from voxage.labels import CLASSES, GENDER_OF, GENDERS
 from voxage.model.classifier import Classifier
 from voxage.model.evidence import Evidence
-from voxage.subsystems.utterance import Window
 
 # A second voice must speak this much. Less of it hardly moves the answer.
 _LEAST_S, _LEAST_SHARE = 1.0, 0.05
@@ -28,7 +27,7 @@ class Tally:
         window, kinds = classifier.extractor.encode(window), [NO_SKETCH] * len(CLASSES)
         for stretch in find_stretches(window):
             kinds[stretch.kind] += stretch.sketch
-        return cls(classifier.weigh(Window(classifier.extractor(window))), tuple(kinds))
+        return cls(classifier.hear(window), tuple(kinds))
 
     def __add__(self, other: "Tally") -> "Tally":
         return Tally(self.evidence + other.evidence, tuple(map(add, self.kinds, other.kinds)))
@@ -50,3 +49,8 @@ class Tally:
             for parts in (self.kinds, genders.values())
             for first, second in combinations([x for x in parts if x.speech_s >= least_s], 2)
         )
+
+
+def add_tallies(first: Tally | None, second: Tally | None) -> Tally | None:
+    """The sum, where None stands for no speech."""
+    return first + second if first and second else first or second

@@ -12,7 +12,7 @@ from voxage.features.linear_prediction import line_spectral_pairs, linear_predic
 from voxage.features.mfcc import MfccSettings, mfcc
 from voxage.features.perturbation import measure_perturbation
 from voxage.features.pitch import Pitch
-from voxage.features.syllables import voiced_runs
+from voxage.features.speech import find_runs
 from voxage.features.waveform import standardise
 
 _MFCC = MfccSettings(frame_s=0.025, n_bands=26, n_cepstra=15, n_derivatives=0)
@@ -55,7 +55,7 @@ def functionals(samples: Floats, sample_rate: int, is_speech: Bools, pitch: Pitc
         statistics of pitch, jitter and shimmer are 0.
     """
     pitch = Pitch(pitch.f0_hz * is_speech, pitch.voicing)
-    runs = voiced_runs(pitch.f0_hz > 0).tolist()
+    runs = find_runs(pitch.f0_hz > 0).tolist()
     speech = _with_deltas(speech_descriptors(samples, sample_rate, pitch))[is_speech]
     contours = voiced_descriptors(samples, sample_rate, pitch)
     # Run by run, so that the step between one run and the next does not count as a slope.

@@ -5,16 +5,11 @@ from itertools import pairwise
 import numpy as np
 
 from voxage.arrays import Bools, Floats, Ints
+from voxage.features.speech import find_runs
 
 MIN_UNIT_FRAMES = 6  # 60 ms: six Legendre terms need six points
 
 _VALLEY_DEPTH = 1.5 * np.log(10) / 10  # 1.5 dB, as a natural log of energy
-
-
-def voiced_runs(is_voiced: Bools) -> Ints:
-    """The first frame of each run of true values and the frame after its last: (n_runs, 2)."""
-    padded = np.concatenate([[False], is_voiced, [False]])
-    return np.flatnonzero(padded[1:] != padded[:-1]).reshape(-1, 2)
 
 
 def syllable_units(log_energy: Floats, is_voiced: Bools) -> Ints:
@@ -26,7 +21,7 @@ def syllable_units(log_energy: Floats, is_voiced: Bools) -> Ints:
         The first frame of each unit and the frame after its last. A valley opens a unit.
     """
     units = []
-    for start, end in voiced_runs(is_voiced).tolist():
+    for start, end in find_runs(is_voiced).tolist():
         valleys = [start + frame for frame in _valleys(log_energy[start:end].tolist())]
         pieces = pairwise([start, *valleys, end])
         units += [(first, stop) for first, stop in pieces if stop - first >= MIN_UNIT_FRAMES]

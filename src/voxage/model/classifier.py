@@ -10,7 +10,7 @@ from msgspec import Struct
 
 from voxage.arrays import Floats, NamedArrays, unnest
 from voxage.audio import Recording
-from voxage.features.listening import HeardVoice, listen
+from voxage.features.listening import HeardVoice, Speech, listen
 from voxage.gmm.mixture import Mixture
 from voxage.labels import SCHEMES
 from voxage.metrics import ScoreSummary
@@ -83,10 +83,11 @@ class Classifier:
 
     def listen(self, recording: Recording) -> list[HeardVoice[Evidence]]:
         """The evidence of each voice in a recording."""
-        rate = self.extractor.sample_rate
-        return listen(
-            recording, rate, lambda speech: self.weigh(Window(self.extractor(speech))), add
-        )
+        return listen(recording, self.extractor.sample_rate, self.hear, add)
+
+    def hear(self, speech: Speech) -> Evidence:
+        """The evidence of one window of speech."""
+        return self.weigh(Window(self.extractor(speech)))
 
     def weigh(self, window: Window) -> Evidence:
         """The evidence of one window, which every subsystem takes as an utterance."""

@@ -104,11 +104,17 @@ class Outcomes:
         by_class = self.posterior(log_evidence) @ self.membership
         return [None if np.isnan(row[0]) else self.classes[row.argmax()] for row in by_class]
 
+    def by_age(self, posterior: Floats) -> Floats | None:
+        """The probability of each of `ages.AGES`, or None if the outcomes are the classes."""
+        if self.cells is None:
+            return None
+        return np.bincount(self.cells % len(ages.AGES), posterior, len(ages.AGES)).astype(float)
+
     def age(self, posterior: Floats) -> AgeEstimate | None:
         """The median is kept inside the likeliest class's group, and the interval around it."""
-        if self.cells is None or np.isnan(posterior).any():
+        by_age = self.by_age(posterior)
+        if by_age is None or np.isnan(posterior).any():
             return None
-        by_age = np.bincount(self.cells % len(ages.AGES), posterior, len(ages.AGES))
         edges = np.append(ages.AGES - 0.5, ages.AGES[-1] + 0.5)
         low, high, median = np.interp([*_INTERVAL, 0.5], np.append(0, by_age.cumsum()), edges)
         label = self.classes[(posterior @ self.membership).argmax()]

@@ -15,7 +15,7 @@ from voxage.errors import UsageError
 from voxage.features.formants import formant_ceiling_hz
 from voxage.features.frames import HOP_S, frame_signal, pre_emphasise
 from voxage.features.spectrum import floored_log, power_spectrum
-from voxage.features.syllables import voiced_runs
+from voxage.features.speech import find_runs
 from voxage.files import PathLike
 from voxage.report.figures import drawing, save_figure
 from voxage.report.heatmap import draw_heatmap
@@ -95,7 +95,7 @@ def _draw_waveform(axes: Axes, features: Features) -> None:
     step = features.sample_rate // 500
     pieces = features.samples[: len(features.samples) // step * step].reshape(-1, step)
     times_s = features.start_s + (np.arange(len(pieces)) + 0.5) * step / features.sample_rate
-    for edges_s in features.start_s + HOP_S * voiced_runs(features.is_speech):
+    for edges_s in features.start_s + HOP_S * find_runs(features.is_speech):
         axes.axvspan(*edges_s, color=_SPEECH, lw=0)
     axes.fill_between(times_s, pieces.min(axis=1), pieces.max(axis=1), color="#3b444c", lw=0.4)
     axes.set(ylabel="Waveform", yticks=[])

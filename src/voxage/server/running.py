@@ -11,11 +11,11 @@ from types import FrameType
 
 import numpy as np
 import uvicorn
-from threadpoolctl import threadpool_limits
 
 from voxage.api import EXAMPLE, Model
 from voxage.audio import TELEPHONE_RATE, Recording
 from voxage.errors import UsageError
+from voxage.parallel import one_blas_thread
 from voxage.server.app import create_app
 from voxage.server.connections import PacedWebSocket, bounded_http
 from voxage.server.routes.audiosocket import take_call
@@ -42,7 +42,7 @@ def run(model: Model, settings: Settings) -> None:
             audiosocket = opened.enter_context(_bind(settings.address, settings.audiosocket_port))
         server = _Server(Service(model, settings), audiosocket)
         _warm_up(model)
-        opened.enter_context(threadpool_limits(1, user_api="blas"))
+        opened.enter_context(one_blas_thread)
         gc.freeze()  # or a full collection walks every module, while all calls wait
         server.run([http])
 

@@ -28,6 +28,7 @@ FORMAT_OF_SUFFIX: dict[str, FileFormat] = {
 
 _PROBABILITIES = {f"p_{label}": label for label in CLASSES}
 _PARQUET_ROWS = 4096
+_HINTS = get_type_hints(Record)
 
 
 @dataclass(frozen=True)
@@ -68,9 +69,9 @@ def write_parquet(path: Path, records: Iterable[Record], layout: Layout) -> None
     import pyarrow as pa  # slow to import
     import pyarrow.parquet
 
-    hints, records = get_type_hints(Record), iter(records)
+    records = iter(records)
     kinds: dict[object, Any] = {float: pa.float64(), int: pa.int64(), bool: pa.bool_()}
-    types = {name: kinds.get((*get_args(hint), None)[0]) for name, hint in hints.items()}
+    types = {name: kinds.get((*get_args(hint), None)[0]) for name, hint in _HINTS.items()}
     types |= dict.fromkeys(_PROBABILITIES, pa.float64())
     schema = pa.schema([(name, types.get(name) or pa.string()) for name in layout.columns])
     with written_whole(path) as file, pyarrow.parquet.ParquetWriter(file, schema) as table:
@@ -171,8 +172,8 @@ def _csv_rows(lines: Iterator[str], cut: bool) -> Iterator[dict[str, Any]]:
             raise
 
 
-_NUMBERS = {name for name, hint in get_type_hints(Record).items() if float in get_args(hint)}
-_TEXTS = {name for name, hint in get_type_hints(Record).items() if str in get_args(hint)}
+_NUMBERS = {name for name, hint in _HINTS.items() if float in get_args(hint)}
+_TEXTS = {name for name, hint in _HINTS.items() if str in get_args(hint)}
 
 
 def _record(row: dict[str, Any]) -> Record:

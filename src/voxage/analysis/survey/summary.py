@@ -12,7 +12,8 @@ from voxage.analysis.survey.shares import draw_shares, estimate_shares
 from voxage.analysis.survey.voices import MEASURES, Voices, by_file
 from voxage.arrays import Floats
 from voxage.errors import UsageError
-from voxage.labels import AGE_GROUP_OF, AGE_GROUPS, CLASSES, GENDER_OF, GENDERS
+from voxage.labels import CLASSES
+from voxage.metrics import COLLAPSED, TASK_CLASSES
 from voxage.model.priors import Prior, write_prior
 from voxage.progress import track
 
@@ -20,11 +21,7 @@ MOST_GROUPS = 100  # the smaller ones beyond these are surveyed together
 OTHERS = "(all others)"
 
 _INTERVAL = (0.025, 0.975)
-_VIEWS = {
-    "gender": (GENDERS, GENDER_OF),
-    "age_group": (AGE_GROUPS, AGE_GROUP_OF),
-    "classes": (CLASSES, {label: label for label in CLASSES}),
-}
+_TASK_OF_VIEW = {"gender": "gender", "age_group": "age", "classes": "age_gender"}
 
 log = logging.getLogger(__name__)
 
@@ -115,12 +112,13 @@ def _make_ups(voices: Voices, members: dict[str, list[int]]) -> dict[str, dict[s
 
 def _make_up(likelihoods: Floats, weights: Floats, unanswered: float) -> MakeUp:
     total = float(weights.sum()) + unanswered
-    views: dict[str, dict[str, Share]] = {name: {} for name in _VIEWS}
+    views: dict[str, dict[str, Share]] = {name: {} for name in _TASK_OF_VIEW}
     if weights.any():
         likelihoods, weights = likelihoods[weights > 0], weights[weights > 0]
         shares = estimate_shares(likelihoods, weights)
         draws = draw_shares(likelihoods, weights, np.random.default_rng(0))
-        for name, (values, value_of) in _VIEWS.items():
+        for name, task in _TASK_OF_VIEW.items():
+            values, value_of = TASK_CLASSES[task], COLLAPSED[task]
             for value in values:
                 inside = np.array([value_of[label] == value for label in CLASSES])
                 views[name][value] = _share(float(shares @ inside), draws @ inside)
