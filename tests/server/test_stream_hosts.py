@@ -1,5 +1,6 @@
 """Calls are analysed in other processes, which may die and must not keep audio or outlive us."""
 
+import time
 from contextlib import ExitStack
 
 import psutil
@@ -7,7 +8,7 @@ import pytest
 
 from tests.server.serving import HE, PATIENCE_S, Server, eventually, pcm, pieces, read_to_end
 from voxage import UsageError
-from voxage.api.serving import AsyncModel, StreamState, hosted_stream
+from voxage.api.serving import AsyncModel, StreamHost, StreamState, hosted_stream
 
 
 def test_a_hosted_stream_gives_what_a_local_one_gives_until_it_is_closed(model):
@@ -30,6 +31,20 @@ def test_errors_come_back_as_themselves(model):
         hosted_stream(host, 8000, prior="nobody")
     with pytest.raises(UsageError, match="NaN"):
         hosted_stream(host, 8000, encoding="f32le").feed(b"\xff" * 400)
+
+
+def hang(diariser):
+    time.sleep(PATIENCE_S)
+
+
+def test_a_host_that_hangs_is_replaced_and_one_that_is_idle_is_not(model):
+    host = StreamHost(AsyncModel(model).stream_host().diariser, timeout_s=2)
+    with pytest.raises(ChildProcessError):
+        host.ask((0, (hang, "python"), "feed", b""))
+    stream = hosted_stream(host, 8000)
+    stream.feed(pcm(HE[:8000]))
+    time.sleep(2.2)
+    assert stream.feed(pcm(HE[8000:16000])).talker.duration_s == 2
 
 
 def test_a_dead_host_fails_only_its_own_calls_and_no_host_outlives_the_server(tmp_path):

@@ -5,52 +5,20 @@
 
 import atexit
 import os
-import pickle
-import signal
-import subprocess
-import sys
 import threading
 import time
-from contextlib import nullcontext, suppress
+from contextlib import nullcontext
 from typing import Self
 
 from voxage.batch.jobs import Job, Result
+from voxage.batch.process import DEATH, TIMED_OUT, WorkerProcess
 from voxage.core.errors import VoxageError
-from voxage.core.parallel import ONE_THREAD, n_cores
+from voxage.core.parallel import n_cores
 from voxage.core.watchdog import describe_stall
 from voxage.corpus.clips import Clip
 
-# Else glibc gives each clip's arrays back to the system, and the next clip faults them in again.
-_KEEP_MEMORY = {"MALLOC_MMAP_THRESHOLD_": str(1 << 25), "MALLOC_TRIM_THRESHOLD_": str(1 << 26)}
 _MOST_STARTED_EARLY = 8
 _MOST_ON_GPU = 8  # each holds a CUDA context and the weights in the GPU's memory
-_TIMED_OUT = 1 if sys.platform == "win32" else -signal.SIGALRM  # a worker's exit status
-DEATH = (OSError, EOFError, pickle.UnpicklingError)
-
-
-class WorkerProcess:
-    """Runs a module's `main`, which answers each pickle on its input with one on its output."""
-
-    def __init__(self, module: str) -> None:
-        module_path = {"PYTHONPATH": os.pathsep.join(filter(None, sys.path))}
-        self.process = subprocess.Popen(
-            [sys.executable, "-P", "-c", f"from {module} import main; main()"],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            env=_KEEP_MEMORY | os.environ | ONE_THREAD | module_path,
-            start_new_session=True,  # Ctrl-C is for the parent, whose end is also the worker's
-        )
-
-    def ask(self, request: object) -> object:
-        assert self.process.stdin and self.process.stdout
-        pickle.dump(request, self.process.stdin, pickle.HIGHEST_PROTOCOL)
-        self.process.stdin.flush()
-        return pickle.load(self.process.stdout)
-
-    def stop(self) -> None:
-        self.process.kill()
-        with suppress(OSError), self.process:  # closes its pipes, and waits
-            pass
 
 
 class _ClipWorker(WorkerProcess):
@@ -109,7 +77,7 @@ class WorkerPool:
         except DEATH:
             worker.stop()
             has_hung = started and time.monotonic() - started >= self._timeout_s
-            if has_hung and worker.process.returncode == _TIMED_OUT:
+            if has_hung and worker.process.returncode == TIMED_OUT:
                 return describe_stall(self._timeout_s)
             return None
         finally:

@@ -1,17 +1,12 @@
 """Live streams in a process of their own, so that a server's calls do not share one Python lock."""
 
-import gc
-import os
-import pickle
 import signal
-import sys
 import weakref
 from collections.abc import Callable
-from contextlib import suppress
 from itertools import count
 from typing import Literal, NamedTuple, cast
 
-from voxage.batch.pool import DEATH, WorkerProcess
+from voxage.batch.process import DEATH, WorkerProcess, answer_requests, exit_after
 from voxage.core.errors import VoxageError, advising, current_interface
 from voxage.core.records import Record
 from voxage.inference.diarisation import Diariser
@@ -19,6 +14,7 @@ from voxage.inference.streaming import Stream
 
 Action = Literal["feed", "settle", "finish", "close"]
 Opener = Callable[[Diariser], Stream]  # it must survive pickling
+_Request = tuple[int, object, Action, bytes | bytearray]  # a stream's key, and how to open it
 
 
 class StreamState(NamedTuple):
@@ -37,20 +33,23 @@ class StreamState(NamedTuple):
 
 
 class StreamHost:
-    """The process starts at first use, and again if it dies. One thread at a time may `ask` it."""
+    """The process starts at first use, and again if it dies. One thread at a time may `ask` it.
 
-    def __init__(self, diariser: Diariser) -> None:
-        self.diariser, self.keys = diariser, count()
+    It ends itself if a request takes `timeout_s`, so that a hang does not stop all later calls.
+    """
+
+    def __init__(self, diariser: Diariser, timeout_s: float = 120) -> None:
+        self.diariser, self.keys, self._timeout_s = diariser, count(), timeout_s
         self._worker: WorkerProcess | None = None
 
-    def ask(self, request: object) -> object:
+    def ask(self, request: _Request) -> object:
         try:
             if not self._worker or self._worker.process.poll() is not None:
                 self._stop()
                 self._worker = WorkerProcess(__name__)
                 weakref.finalize(self, self._worker.stop)
                 self._worker.ask(self.diariser)
-            reply = self._worker.ask(request)
+            reply = self._worker.ask((request, self._timeout_s))
         except DEATH:
             self._stop()
             raise ChildProcessError("its worker process ended") from None
@@ -95,16 +94,32 @@ class HostedStream:
         return self.state
 
 
-def _serve() -> None:
-    replies = os.fdopen(os.dup(1), "wb")
-    os.dup2(2, 1)  # what a library prints must not be taken for a reply
-    diariser, streams = pickle.load(sys.stdin.buffer), dict[int, Stream]()
-    gc.freeze()  # or a full collection walks every module, while all calls wait
+class _Streams:
+    """The host's side. Its first message is the diariser."""
 
-    def act(key: int, opening: object, action: Action, audio: bytes) -> StreamState | None:
+    def __init__(self) -> None:
+        self._streams: dict[int, Stream] = {}
+
+    def reply_to(self, message: Diariser | tuple[_Request, float]) -> object:
+        if isinstance(message, Diariser):
+            self._diariser = message
+            return None
+        request, timeout_s = message
+        exit_after(timeout_s)
+        try:
+            return self._act(*request)
+        except (VoxageError, ChildProcessError) as error:
+            return error.with_traceback(None)
+        except Exception as error:  # which might not survive pickling. The other calls go on.
+            return RuntimeError(f"{type(error).__name__}: {error}")
+
+    def _act(
+        self, key: int, opening: object, action: Action, audio: bytes | bytearray
+    ) -> StreamState | None:
+        streams = self._streams
         if isinstance(opening, tuple):
             with advising(opening[1]):
-                streams[key] = opening[0](diariser)
+                streams[key] = opening[0](self._diariser)
         if action == "close":
             streams.pop(key, None)
             return None
@@ -116,24 +131,9 @@ def _serve() -> None:
             getattr(streams[key], action)()
         return StreamState.of(streams[key])
 
-    reply: object = None
-    while True:
-        replies.write(pickle.dumps(reply, pickle.HIGHEST_PROTOCOL))
-        replies.flush()
-        request = pickle.load(sys.stdin.buffer)
-        try:
-            reply = act(*request)
-        except (VoxageError, ChildProcessError) as error:
-            reply = error.with_traceback(None)
-        except Exception as error:  # which might not survive pickling. The other calls go on.
-            reply = RuntimeError(f"{type(error).__name__}: {error}")
-        del request  # an idle host holds on to no audio
-
 
 def main() -> None:
     # systemd signals every process of a server, whose open calls must still be finished.
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, signal.SIG_IGN)
-    with suppress(*DEATH):  # the parent has gone
-        _serve()
-    os._exit(0)
+    answer_requests(_Streams().reply_to, idle_s=None)

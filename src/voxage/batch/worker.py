@@ -1,14 +1,10 @@
-"""The worker's side: read a job or a clip from standard input, and reply on standard output."""
+"""A worker of a batch: it is sent a job, and then one clip at a time."""
 
-import faulthandler
-import gc
 import os
-import pickle
-import signal
-import sys
 import time
 
 from voxage.batch.jobs import Job
+from voxage.batch.process import answer_requests, exit_after
 from voxage.core.errors import VoxageError
 from voxage.core.parallel import CORES_VARIABLE
 from voxage.core.watchdog import timed_by
@@ -16,33 +12,27 @@ from voxage.corpus.clips import Clip
 
 _IDLE_S = 60
 _RESTART_S = 0.1  # at most this often, since a heartbeat comes with every block
-_NOWHERE = os.open(os.devnull, os.O_WRONLY)
 _PARENT = os.getppid()
 
 
-def serve() -> None:
-    replies = os.fdopen(os.dup(1), "wb")
-    os.dup2(_NOWHERE, 1)  # what a library prints must not be taken for a reply
-    if sys.platform != "win32":  # the alarm must end this process, whatever its parent set up
-        signal.signal(signal.SIGALRM, signal.SIG_DFL)
-        signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGALRM])
-    gc.freeze()  # the imported modules hold no garbage
-    _exit_after(_IDLE_S)
-    job = pickle.load(sys.stdin.buffer)
-    reply: object = None
-    while True:
-        _exit_after(_IDLE_S)
-        replies.write(pickle.dumps(reply, pickle.HIGHEST_PROTOCOL))
-        replies.flush()
-        request = pickle.load(sys.stdin.buffer)
-        job, reply = (request, None) if isinstance(request, Job) else (job, _work(job, *request))
-        del request  # an idle worker holds on to no audio
+def main() -> None:
+    job: Job | None = None
+
+    def reply_to(request: Job | tuple[Clip, float, int]) -> object:
+        nonlocal job
+        if isinstance(request, Job):
+            job = request
+            return None
+        assert job
+        return _work(job, *request)
+
+    answer_requests(reply_to, _IDLE_S)
 
 
 def _work(job: Job, clip: Clip, timeout_s: float, n_cores: int) -> object:
     os.environ[CORES_VARIABLE] = str(n_cores)
     try:
-        _exit_after(_IDLE_S + timeout_s)
+        exit_after(_IDLE_S + timeout_s)
         job.estimator.classifier.extractor.open()
         with timed_by(_ExitTimer(timeout_s)):
             return job(clip)
@@ -63,23 +53,8 @@ class _ExitTimer:
             os._exit(0)
         if (now_s := time.monotonic()) >= self._next_restart_s:
             self._next_restart_s = now_s + _RESTART_S
-            _exit_after(self._timeout_s + _RESTART_S)
+            exit_after(self._timeout_s + _RESTART_S)
 
     def pause(self) -> None:
         self._next_restart_s = 0.0
-        _exit_after(self._timeout_s + _IDLE_S)
-
-
-def _exit_after(seconds: float) -> None:
-    """Neither timer needs Python's lock, which a decoder may hold."""
-    if sys.platform == "win32":  # it starts a thread each time, which slows short clips by 7%
-        faulthandler.dump_traceback_later(seconds, exit=True, file=_NOWHERE)
-    else:
-        signal.setitimer(signal.ITIMER_REAL, seconds)
-
-
-def main() -> None:
-    try:
-        serve()
-    except (EOFError, BrokenPipeError, pickle.UnpicklingError):  # the parent has gone
-        os._exit(0)  # at once: from Python 3.13, dropping an unsent reply prints an error
+        exit_after(self._timeout_s + _IDLE_S)
