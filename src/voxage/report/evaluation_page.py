@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from voxage.core.errors import counted
 from voxage.core.files import PathLike
 from voxage.core.labels import CLASSES, get_scheme
 from voxage.evaluation.bootstrap import Interval, Intervals
@@ -15,7 +16,7 @@ from voxage.evaluation.evaluate import Comparison, Evaluation
 from voxage.report import evaluation as words
 from voxage.report.evaluation import Measure, pick
 from voxage.report.page import PERCENT, Cell, FigureTable, Point, Row, Scale, Scatter, write_page
-from voxage.report.text import class_name, how_many, printable, with_years
+from voxage.report.text import class_name, printable, with_years
 
 _IN_YEARS = (("years", "error"), ("years", "width"))
 
@@ -219,9 +220,9 @@ def _cells(
 
 
 def _count(evaluation: Evaluation, n_units: int) -> str:
-    return how_many(n_units, "clip" if evaluation.unit == "utterance" else "speaker")
+    return counted(n_units, "clip" if evaluation.unit == "utterance" else "speaker")
 
 
 def _size(evaluation: Evaluation, n_speakers: int, n_units: int) -> str:
-    clips = f", {how_many(n_units, 'clip')}" if evaluation.unit == "utterance" else ""
-    return how_many(n_speakers, "speaker") + clips
+    clips = f", {counted(n_units, 'clip')}" if evaluation.unit == "utterance" else ""
+    return counted(n_speakers, "speaker") + clips

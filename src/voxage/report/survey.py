@@ -4,11 +4,12 @@ import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+from voxage.core.errors import counted
 from voxage.core.labels import DEFAULT_SCHEME, GENDERS, Scheme, get_scheme
 from voxage.corpus.formats import table_format
 from voxage.evaluation.breakdowns import EMPTY
 from voxage.evaluation.survey import MEASURES, Composition, Survey
-from voxage.report.text import Table, how_many, interval_rows, printable
+from voxage.report.text import Table, interval_rows, printable
 
 MEASURE_TITLES = {"files": "Files", "hours": "Hours of speech", "speakers": "Speakers"}
 _REASONS = {
@@ -43,7 +44,7 @@ def name_inputs(inputs: Sequence[str]) -> str:
     path = Path(inputs[0])
     if len(inputs) == 1 and os.path.lexists(path) and (path.is_dir() or table_format(path)):
         return path.absolute().name
-    return how_many(len(inputs), "input")
+    return counted(len(inputs), "input")
 
 
 def share_names(scheme: Scheme) -> list[str]:

@@ -78,10 +78,6 @@ def with_years(scheme: Scheme, name: str) -> str:
     return years if any(map(str.isdigit, name)) else f"{name}, {years}"  # as in `18to24`
 
 
-def how_many(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"
-
-
 def class_name(label: str) -> str:
     return "child" if label == "C" else f"{AGE_GROUP_OF[label]} {GENDER_OF[label]}"
 
