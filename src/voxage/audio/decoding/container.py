@@ -16,6 +16,7 @@ from av.container import InputContainer
 
 from voxage.audio.decoding.byte_stream import ByteStream
 from voxage.audio.decoding.signatures import (
+    OGG_START,
     fragment_of,
     has_mp3_frames,
     has_signature,
@@ -126,7 +127,7 @@ def _open_by_content(stream: ByteStream, suspect_raw: bool) -> InputContainer | 
     options = _probing_options(stream, suspect_raw)
     try:
         is_mp3 = not suspect_raw and stream.seekable() and _is_plainly_mp3(stream)
-        container = _open(stream, "mp3" if is_mp3 else None, options)
+        container = _open(stream, "mp3" if is_mp3 else _plain_format(stream.head), options)
         name = format_of(container)
         if is_mp3 or name in _SIGNED or (name in ("mpeg", "mpegts") and container.streams.video):
             return container
@@ -149,6 +150,13 @@ def _probing_options(stream: ByteStream, suspect_raw: bool) -> dict[str, str]:
         if not stream.seekable():  # `split_parts` has ended it where its samples really end
             options["ignore_length"] = "1"
     return options
+
+
+def _plain_format(head: bytes) -> str | None:
+    """Naming a format spares a probe by each of FFmpeg's demuxers, which doubles an opening."""
+    if head.startswith(b"RIFF") and is_wav(head):
+        return "wav"
+    return "ogg" if head.startswith(OGG_START) else None
 
 
 def _is_plainly_mp3(stream: ByteStream) -> bool:
