@@ -115,6 +115,11 @@ def test_the_wav2vec2_graph_gives_what_transformers_gives(corpora):
     for all_heads, expected in ((False, torch.cat([evidence[:, :12], voice], 1)), (True, evidence)):
         frames = torch.tensor(export_teacher(targets, all_heads=all_heads).frames(SOUND))
         assert (frames - expected).norm() < 0.2 * expected.norm()
+    for n_frames in (1, 2, 9):  # the graph cuts even these into parts
+        sound = SOUND[8000:][: 320 * n_frames]
+        expected = targets.wav2vec2_heads(Wav2vec2()(torch.tensor(sound)[None])[0, :, None])
+        frames = torch.tensor(export_teacher(targets, all_heads=True).frames(sound))
+        assert (frames - expected.flatten(1)).norm() < 0.3 * expected.norm()
 
 
 @torch.no_grad()

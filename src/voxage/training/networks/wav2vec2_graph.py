@@ -5,6 +5,9 @@ nodes that ONNX Runtime folds away at load. Time comes first throughout, so ever
 but the positional one is a matrix product.
 """
 
+from collections.abc import Callable
+from itertools import pairwise
+
 from onnx import TensorProto
 
 from voxage.training.onnx_graph import LARGEST_INT8_WEIGHT, Graph
@@ -16,13 +19,20 @@ _FIRST_TAPS, _POSITION_TAPS = 10, 128
 _N_BENT = 448  # the other channels of the first convolution are too weak for GELU to bend them
 _NEAR_TAPS, _TAPS_A_GROUP = 8, 4
 _LOWEST_GELU = 0.17
+# The first layers run on one part of the audio at a time, so that their frames stay in the cache.
+_N_PARTS, _N_IN_PARTS = 8, 3
+
+_Layer = Callable[[str], str]
 
 
 def add_wav2vec2(graph: Graph) -> str:
     """From `samples` (16 kHz, unit variance) to the third layer's 50 frames a second."""
-    frames = _second_convolution(graph, *_first_convolution(graph, "samples"))
-    for index, kernel in enumerate(_KERNELS[1:], 2):
-        frames = _strided_convolution(graph, frames, index, kernel)
+    patches, *first = _first_convolution(graph, "samples")
+    layers = [_second_convolution(graph, *first)]
+    layers += [_strided_convolution(graph, i, kernel) for i, kernel in enumerate(_KERNELS[1:], 2)]
+    frames = _in_parts(graph, patches, layers[:_N_IN_PARTS])
+    for layer in layers[_N_IN_PARTS:]:
+        frames = layer(frames)
     frames = _layer_norm(graph, frames, "feature_projection.layer_norm", _CHANNELS)
     frames = _linear(graph, frames, "feature_projection.projection", _CHANNELS, WIDTH)
     frames = graph("Add", frames, _positions(graph, frames))
@@ -30,6 +40,19 @@ def add_wav2vec2(graph: Graph) -> str:
     for index in range(N_LAYERS):
         frames = _transformer_layer(graph, frames, f"encoder.layers.{index}")
     return frames
+
+
+def _in_parts(graph: Graph, patches: str, layers: list[_Layer]) -> str:
+    """Convolutions with a kernel of 3 and a stride of 2, on parts that overlap by their reach."""
+    stride = 2 ** len(layers)
+    n_frames = graph("Div", graph("Sub", graph("Shape", patches, end=1), stride - 1), stride)
+    edges = [graph("Div", graph("Mul", n_frames, i), _N_PARTS) for i in range(_N_PARTS + 1)]
+    parts = []
+    for start, end in pairwise(graph("Mul", edge, stride) for edge in edges):
+        parts.append(graph("Slice", patches, start, graph("Add", end, stride - 1)))
+        for layer in layers:
+            parts[-1] = layer(parts[-1])
+    return graph("Concat", *parts, axis=0)
 
 
 def _weight(graph: Graph, name: str, *shape: int) -> str:
@@ -57,8 +80,8 @@ def _first_convolution(graph: Graph, samples: str) -> tuple[str, str, str]:
     return graph("Pad", patches, [0, 0, 0, 1], 1.0), filters, graph("Abs", levels)
 
 
-def _second_convolution(graph: Graph, patches: str, filters: str, levels: str) -> str:
-    """A third of all the arithmetic. In plain int8, it would triple the network's error.
+def _second_convolution(graph: Graph, filters: str, levels: str) -> _Layer:
+    """From the patches. A third of all the arithmetic, which in plain int8 would triple the error.
 
     So its inputs are brought to one level first. And since GELU(x) is x / 2 near zero, the
     weights' rounding errors are put back along that line, by a small product with the patches.
@@ -68,21 +91,24 @@ def _second_convolution(graph: Graph, patches: str, filters: str, levels: str) -
     bends = graph("Mul", graph("Mul", levels, levels), norms)
     bent = graph("Slice", _descending_order(graph, bends), [0], [_N_BENT])
     bent_filters, levels = graph("Gather", filters, bent, axis=1), graph("Gather", levels, bent)
-    frames = graph("Gelu", graph("MatMul", patches, bent_filters))
-    rows = graph.patches(graph("Mul", frames, graph("Reciprocal", levels)), kernel, 2, _N_BENT)
-
-    levels = graph("Unsqueeze", levels, [1])
+    gains, levels = graph("Reciprocal", levels), graph("Unsqueeze", levels, [1])
     levelled = graph("Mul", graph("Gather", weights, bent, axis=1), levels)
     integers, scales = _quantised(graph, graph("Reshape", levelled, [-1, _CHANNELS]))
-    peaks = graph("Max", graph("ReduceMax", rows, axes=[1]), 1e-2)
-    product = _product(graph, rows, peaks, integers, scales)
 
     rounded = graph("Mul", graph("Cast", integers, to=TensorProto.FLOAT), scales)
     rounded = graph("Div", graph("Reshape", rounded, [kernel, _N_BENT, _CHANNELS]), levels)
     lost = graph("Sub", graph("MatMul", filters, weights), graph("MatMul", bent_filters, rounded))
     lost = graph("Reshape", lost, [-1, _CHANNELS])
-    wide_patches = graph.patches(patches, kernel, stride=2, width=_FIRST_TAPS + 1)
-    return graph("Gelu", graph("Gemm", wide_patches, lost, product, alpha=0.5))
+
+    def layer(patches: str) -> str:
+        frames = graph("Mul", graph("Gelu", graph("MatMul", patches, bent_filters)), gains)
+        rows = graph.patches(frames, kernel, stride=2, width=_N_BENT)
+        peaks = graph("Max", graph("ReduceMax", rows, axes=[1]), 1e-2)
+        product = _product(graph, rows, peaks, integers, scales)
+        wide_patches = graph.patches(patches, kernel, stride=2, width=_FIRST_TAPS + 1)
+        return graph("Gelu", graph("Gemm", wide_patches, lost, product, alpha=0.5))
+
+    return layer
 
 
 def _descending_order(graph: Graph, values: str) -> str:
@@ -99,11 +125,16 @@ def _convolution_weights(graph: Graph, index: int, kernel: int) -> str:
     return graph("Transpose", _weight(graph, name, _CHANNELS, _CHANNELS, kernel), perm=[2, 1, 0])
 
 
-def _strided_convolution(graph: Graph, frames: str, index: int, kernel: int) -> str:
+def _strided_convolution(graph: Graph, index: int, kernel: int) -> _Layer:
     weights = graph("Reshape", _convolution_weights(graph, index, kernel), [-1, _CHANNELS])
-    rows = graph.patches(frames, kernel, stride=2, width=_CHANNELS)
-    peaks = graph("Max", graph("ReduceMax", rows, axes=[1]), _LOWEST_GELU)
-    return graph("Gelu", _product(graph, rows, peaks, *_quantised(graph, weights)))
+    quantised = _quantised(graph, weights)
+
+    def layer(frames: str) -> str:
+        rows = graph.patches(frames, kernel, stride=2, width=_CHANNELS)
+        peaks = graph("Max", graph("ReduceMax", rows, axes=[1]), _LOWEST_GELU)
+        return graph("Gelu", _product(graph, rows, peaks, *quantised))
+
+    return layer
 
 
 def _positions(graph: Graph, frames: str) -> str:
@@ -117,14 +148,17 @@ def _positions(graph: Graph, frames: str) -> str:
     detail = graph("Reshape", graph("Sub", groups, graph("ReduceMean", groups, axes=[3])), shape)
     detail = graph("Slice", detail, [half - _NEAR_TAPS], [half + _NEAR_TAPS], [2])
 
-    channels_first = graph("Unsqueeze", graph("Transpose", frames), [0])
-    bias, pads = _weight(graph, f"{name}.bias", WIDTH), [_NEAR_TAPS, _NEAR_TAPS - 1]
-    near = graph("Conv", channels_first, detail, bias, group=16, pads=pads)
-    padded = graph("Pad", channels_first, [0, 0, half, 0, 0, half - 1])
-    means = graph("AveragePool", padded, kernel_shape=[_TAPS_A_GROUP])
-    sums = graph("ReduceSum", groups, [3], keepdims=0)
-    far = graph("Conv", means, sums, group=16, dilations=[_TAPS_A_GROUP])
-    return graph("Gelu", graph("Transpose", graph("Squeeze", graph("Add", near, far), [0])))
+    # As images of height 1, for which ONNX Runtime has a far faster kernel.
+    image = graph("Unsqueeze", graph("Transpose", frames), [0, 2])
+    detail, sums = graph("Unsqueeze", detail, [2]), graph("ReduceSum", groups, [3], keepdims=0)
+    bias, pads = _weight(graph, f"{name}.bias", WIDTH), [0, _NEAR_TAPS, 0, _NEAR_TAPS - 1]
+    near = graph("Conv", image, detail, bias, group=16, pads=pads)
+    padded = graph("Pad", image, [0, 0, 0, half, 0, 0, 0, half - 1])
+    means = graph("AveragePool", padded, kernel_shape=[1, _TAPS_A_GROUP])
+    far = graph(
+        "Conv", means, graph("Unsqueeze", sums, [2]), group=16, dilations=[1, _TAPS_A_GROUP]
+    )
+    return graph("Gelu", graph("Transpose", graph("Squeeze", graph("Add", near, far), [0, 2])))
 
 
 def _transformer_layer(graph: Graph, frames: str, name: str) -> str:
