@@ -12,7 +12,12 @@ from voxage.training.psola import change_voice
 
 torch = pytest.importorskip("torch")
 
-from voxage.training.augmentation import Channels, through_channel, through_codec  # noqa: E402
+from voxage.training.augmentation import (  # noqa: E402
+    Channels,
+    suppress_noise,
+    through_channel,
+    through_codec,
+)
 
 THIRTY = AgeRange(30, 30)
 
@@ -101,6 +106,16 @@ def test_augmented_audio_stays_in_time_with_the_teachers_frames(seed):
     augmented = through_channel(batch, 16000, noises, Channels(telephone=0.5))[0].numpy()
     assert abs(lag_between(samples, augmented)) <= 1
     assert lag_between(samples, through_codec(np.random.default_rng(seed), samples, 16000)) == 0
+
+
+def test_a_suppressor_lowers_the_noise_in_a_pause_and_keeps_the_voice():
+    torch.manual_seed(0)
+    voice = torch.tensor(np.pad(samples_of(MAN)[:32000], (16000, 0)))
+    noisy = voice + 0.1 * voice.std() * torch.randn(20, len(voice))
+    suppressed = suppress_noise(noisy, 16000)
+    before, after = (x[:, 16000:].std(1) / x[:, :15000].std(1) for x in (noisy, suppressed))
+    assert (after / before).median() > 2
+    assert torch.cosine_similarity(suppressed, voice[None]).min() > 0.8
 
 
 def lag_between(*sounds):

@@ -1,4 +1,4 @@
-"""Random rooms, microphones, noises and telephone lines.
+"""Random rooms, microphones, noises, noise suppressors and telephone lines.
 
 Functions of tensors work on a batch of shape (n_examples, n_samples), on its own device, and draw
 from PyTorch's generator. Those of arrays take one example. Except for changes of speed and tempo,
@@ -6,8 +6,9 @@ the result is as long as the input, and in time with it.
 """
 
 import io
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import soundfile
@@ -23,6 +24,7 @@ from voxage.core.arrays import Floats
 
 _EQUALISER_POINTS, _LOWEST_HZ = 10, 60
 _STRETCH_HOP_S, _STRETCH_REACH_S = 0.015, 0.00625
+_SUPPRESSOR_FRAME_S = 0.032
 _MU = 255  # G.711's
 _CODECS = ["gsm"] * 5 + ["g726", "g723", "opus", "opus"]
 
@@ -40,17 +42,54 @@ class Channels:
     snr_db: Range = (8, 45)
     recorded_noise: float = 0.35  # of the noises; the others are steady, from white to brown
     clipping: float = 0.07
+    suppression: float = 0.2
     telephone: float = 0.25
 
 
 def through_channel(samples: Tensor, sample_rate: int, noises: Tensor, chances: Channels) -> Tensor:
-    """A room, a microphone, noise, overload and a line. `noises` is one long recording of them."""
+    """A room, a microphone, noise, overload, a suppressor and a line. `noises` is one recording."""
     samples = _unit_variance(through_room(samples, sample_rate, chances))
     gains = 10 ** (-_uniform(samples, *chances.snr_db) / 20) * _chosen(samples, chances.noise)
     samples = samples + gains * _noise(samples, noises, chances.recorded_noise)
     limits = _peaks(samples) * _uniform(samples, 0.2, 0.8)
     samples = samples.clamp(-limits, limits).where(_chosen(samples, chances.clipping), samples)
-    return _through_line(samples, sample_rate).where(_chosen(samples, chances.telephone), samples)
+    for share, effect in (
+        (chances.suppression, suppress_noise),
+        (chances.telephone, _through_line),
+    ):
+        samples = to_some(
+            samples, _chosen(samples, share), partial(effect, sample_rate=sample_rate)
+        )
+    return samples
+
+
+def to_some(samples: Tensor, is_chosen: Tensor, effect: Callable[[Tensor], Tensor]) -> Tensor:
+    """The batch, with an effect on the chosen examples."""
+    rows = is_chosen.nonzero()[:, 0]
+    return samples.index_copy(0, rows, effect(samples[rows])) if len(rows) else samples
+
+
+def suppress_noise(samples: Tensor, sample_rate: int) -> Tensor:
+    """As a mobile phone does: a Wiener filter against steady noise, and then a limiter.
+
+    It leaves holes between the harmonics and silence between the words, and flattens a shout.
+    """
+    n_fft = round(_SUPPRESSOR_FRAME_S * sample_rate)
+    window = torch.hann_window(n_fft, device=samples.device).sqrt()
+    spectra = torch.stft(samples, n_fft, n_fft // 2, window=window, return_complex=True)
+    power = spectra.real.square() + spectra.imag.square()
+    power = power / (power.mean((1, 2), keepdim=True) + 1e-30) + 1e-12
+
+    def uniform(low: float, high: float) -> Tensor:
+        return _uniform(samples, low, high)[..., None]
+
+    # The geometric mean lies near the noise in a pause, and above it where speech never stops.
+    noise = power.log().mean(2, keepdim=True).exp() * 10 ** uniform(-0.3, 1)
+    smoothed = functional.avg_pool1d(power, 3, 1, 1)
+    gains = (smoothed / (smoothed + noise)).square().maximum(10 ** uniform(-3, -0.6))
+    levels = smoothed.mean(1, keepdim=True) / 10 ** uniform(-1.5, 1)
+    gains = gains * levels.clamp(1) ** -uniform(0, 0.45)
+    return torch.istft(spectra * gains, n_fft, n_fft // 2, window=window, length=samples.shape[1])
 
 
 def through_room(samples: Tensor, sample_rate: int, chances: Channels) -> Tensor:

@@ -12,7 +12,7 @@ from voxage.core import ages
 from voxage.core.labels import OLDEST_AGE, AgeRange
 from voxage.core.parallel import track
 from voxage.encoders import SAMPLE_RATE
-from voxage.training.augmentation import Channels, through_channel
+from voxage.training.augmentation import Channels, through_channel, to_some
 from voxage.training.loop import DEVICE, prefetch
 from voxage.training.networks.batches import Crops, Mixture, Sampler, cells_of
 from voxage.training.networks.dataset import Example
@@ -112,8 +112,8 @@ class Targets(nn.Module):
 def augment(crops: Crops, samples: Tensor, noises: Tensor, share: float) -> Tensor:
     """A random channel for a share of the crops' `samples`. A codec stays the last in its line."""
     is_chosen = (torch.rand(len(samples), device=samples.device) < share) & ~crops.is_coded
-    return through_channel(samples, SAMPLE_RATE, noises, Channels()).where(
-        is_chosen[:, None], samples
+    return to_some(
+        samples, is_chosen, lambda some: through_channel(some, SAMPLE_RATE, noises, Channels())
     )
 
 

@@ -4,6 +4,8 @@ They are mixed once, and stored as features in shards, so that an epoch costs no
 """
 
 import logging
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +13,7 @@ import numpy as np
 import torch
 from numpy.random import Generator
 from numpy.typing import NDArray
+from torch import Tensor
 
 from voxage.audio.frames import FRAMES_PER_S
 from voxage.core.arrays import Bools, Floats
@@ -19,6 +22,7 @@ from voxage.features.speech import N_BANDS, SAMPLE_RATE, fill_last_step, find_ru
 from voxage.training.augmentation import (
     Channels,
     change_speed,
+    suppress_noise,
     through_codec,
     through_room,
     time_stretch,
@@ -210,8 +214,12 @@ def _vary(rng: Generator, clip: Floats) -> Floats:
 def _through_room(samples: Floats, room_share: float) -> Floats:
     """A random microphone, and perhaps a random room."""
     channels = Channels(room=room_share, decay_s=(0.1, 1.1), reverberation=(0.1, 1.4))
-    batch = torch.tensor(samples[None], dtype=torch.float32)
-    filtered: Floats = through_room(batch, SAMPLE_RATE, channels)[0].numpy()
+    return _alone(lambda batch: through_room(batch, SAMPLE_RATE, channels), samples)
+
+
+def _alone(effect: Callable[[Tensor], Tensor], samples: Floats) -> Floats:
+    """One example through a filter of batches."""
+    filtered: Floats = effect(torch.tensor(samples[None], dtype=torch.float32))[0].numpy()
     # Rounding leaves a ghost of the signal in what should be digital silence.
     filtered[np.abs(filtered) < 1e-6 * np.abs(filtered).max()] = 0
     return filtered
@@ -219,17 +227,17 @@ def _through_room(samples: Floats, room_share: float) -> Floats:
 
 def _soft_clip(rng: Generator, samples: Floats) -> Floats:
     """Round off the peaks, as a microphone does when it is shouted into."""
-    gain = log_uniform(rng, 1, 8) / (float(np.abs(samples).max()) + 1e-12)
-    clipped: Floats = np.tanh(samples * gain)
+    clipped: Floats = np.tanh(_to_peak_of_1(samples) * log_uniform(rng, 1, 8))
     return clipped
 
 
 def _through_line(rng: Generator, samples: Floats) -> Floats:
-    """Perhaps clip a signal, quantise it coarsely, or send it down a telephone line."""
-    samples = samples / (float(np.abs(samples).max()) + 1e-12)
+    """Perhaps clip a signal, suppress its noise, quantise it coarsely, or send it down a line."""
     if rng.random() < 0.08:
-        samples = np.clip(samples * log_uniform(rng, 1.5, 8), -1, 1)
-    samples = samples * log_uniform(rng, 0.03, 0.9)
+        samples = np.clip(_to_peak_of_1(samples) * log_uniform(rng, 1.5, 8), -1, 1)
+    if rng.random() < 0.25:
+        samples = _alone(partial(suppress_noise, sample_rate=SAMPLE_RATE), samples)
+    samples = _to_peak_of_1(samples) * log_uniform(rng, 0.03, 0.9)
     if rng.random() < 0.25:
         return through_codec(rng, samples, SAMPLE_RATE, _CODECS)
     if rng.random() < 0.5:
@@ -262,6 +270,10 @@ def _cut(values: Floats | Bools, start: int, length: int) -> Floats:
 def _gain(rng: Generator, least_db: float, most_db: float) -> float:
     """A random attenuation, as a factor."""
     return float(10 ** (-rng.uniform(least_db, most_db) / 20))
+
+
+def _to_peak_of_1(samples: Floats) -> Floats:
+    return samples / (float(np.abs(samples).max()) + 1e-12)
 
 
 def _rms(samples: Floats) -> float:

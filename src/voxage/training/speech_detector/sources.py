@@ -13,7 +13,7 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 from numpy.random import Generator
-from scipy import fft, signal
+from scipy import fft, ndimage, signal
 
 from voxage.audio import Recording
 from voxage.audio.frames import FRAMES_PER_S, frame_signal
@@ -42,8 +42,10 @@ _MIN_PAUSE_FRAMES = 12  # Shorter gaps are the closures of stops.
 _MIN_WORD_FRAMES = 12  # Shorter bursts are clicks.
 
 _RAISED_HZ = (270, 660)  # The medians of shouting adults and of excited children.
+_STRAINED_HZ = 420
 _MOST_RAISED = 3.2
 _HIGHEST_HZ = 850
+_FORMANT_BINS = 8  # Smoothing over so many hides even the harmonics of a shout.
 _ENVELOPE_QUEFRENCIES = 18  # Shorter than the period of any speaking voice.
 
 
@@ -233,12 +235,29 @@ def raise_voice(rng: Generator, speech: Floats) -> Floats:
         return speech
     median_hz = _median_hz(f0_hz)
     wanted_hz = np.clip(log_uniform(rng, *_RAISED_HZ), median_hz, _MOST_RAISED * median_hz)
-    melody = np.clip(f0_hz / median_hz, 0.6, 1.6) ** rng.uniform(0.4, 1.4)
+    # At the top of its range a voice has no room for a melody.
+    liveliness = rng.uniform(0.4, 1.4) * (rng.uniform(0.1, 1) if wanted_hz > _STRAINED_HZ else 1)
+    melody = np.clip(f0_hz / median_hz, 0.6, 1.6) ** liveliness
     # Effort goes into the vowels, which grow louder than the consonants.
-    gains = np.convolve(np.where(f0_hz > 0, 1, log_uniform(rng, 0.25, 1)), np.ones(3) / 3)[1:-1]
+    gains = np.convolve(np.where(f0_hz > 0, 1, log_uniform(rng, 0.12, 1)), np.ones(3) / 3)[1:-1]
     speech = speech * np.interp(np.arange(len(speech)), _centres(len(gains)), gains)
-    raised = _follow(rng, speech, f0_hz, wanted_hz * melody, log_uniform(rng, 0.65, 1.7))
-    return pre_emphasise(raised, rng.uniform(-0.4, 0.9))
+    raised = _follow(rng, speech, f0_hz, wanted_hz * melody, log_uniform(rng, 0.55, 1.7))
+    return pre_emphasise(_strained(rng, raised), rng.uniform(-0.4, 0.9))
+
+
+def _strained(rng: Generator, samples: Floats) -> Floats:
+    """Perhaps with the vowels made more alike, as they are when the mouth stays wide open."""
+    if rng.random() < 0.5:
+        return samples
+    spectra = signal.stft(samples, SAMPLE_RATE, nperseg=256)[2]
+    power = np.abs(spectra) ** 2
+    envelopes = ndimage.gaussian_filter(power, (_FORMANT_BINS, 1)) + 1e-5 * power.mean() + 1e-30
+    shapes = envelopes / envelopes.sum(axis=0)
+    usual = np.average(shapes, axis=1, weights=envelopes.sum(axis=0))[:, None]
+    loudness = np.minimum(envelopes.sum(axis=0) / envelopes.sum(axis=0).mean(), 1) ** 0.25
+    gains = (usual / shapes) ** (rng.uniform(0.1, 0.45) * loudness)
+    strained: Floats = signal.istft(spectra * gains, SAMPLE_RATE, nperseg=256)[1]
+    return strained[: len(samples)]
 
 
 def sing(rng: Generator, speech: Floats) -> Floats:
@@ -276,7 +295,7 @@ def vary_call(rng: Generator, call: Floats) -> Floats:
     melody = (f0_hz / median_hz) ** rng.uniform(0.6, 1.5)
     wanted_hz = median_hz * log_uniform(rng, 0.75, 1.4) * melody
     stretch = log_uniform(rng, 0.55, 1.4)
-    return _follow(rng, call, f0_hz, wanted_hz, stretch, formants=(0.8, 1.2))
+    return _strained(rng, _follow(rng, call, f0_hz, wanted_hz, stretch, formants=(0.8, 1.2)))
 
 
 def _median_pitch_hz(samples: Floats) -> float:
