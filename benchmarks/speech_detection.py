@@ -26,7 +26,8 @@ import torch
 from threadpoolctl import threadpool_limits
 
 from voxage.audio import Recording, through_telephone
-from voxage.features.speech import SAMPLE_RATE, find_speech
+from voxage.features.speech import SAMPLE_RATE
+from voxage.features.windows import detect_speech
 
 WIDE_RATE = 16000
 
@@ -54,7 +55,7 @@ def load_detectors() -> list[Detector]:
     find_by_frame = partial(silero_vad.get_speech_timestamps, sampling_rate=SAMPLE_RATE)
     find_by_sequence = silero_vad.get_speech_timestamps_sequence
     detectors = [
-        Detector("voxage", SAMPLE_RATE, lambda x: find_speech(x).any()),
+        Detector("voxage", WIDE_RATE, lambda x: detect_speech(x, WIDE_RATE).is_speech.any()),
         Detector("Silero, 8 kHz", SAMPLE_RATE, lambda x: find_by_frame(torch.tensor(x), by_frame)),
         Detector("Silero, 16 kHz sequence", WIDE_RATE, lambda x: find_by_sequence(x, by_sequence)),
     ]

@@ -60,7 +60,7 @@ def row_of(answers: list[tuple]) -> list[str]:
 
 
 def compare_cpu(model: voxage.Model, paths: list[Path]) -> str:
-    """The three take turns on each recording, so that a busy machine slows them alike."""
+    """They take turns on each recording, so that a busy machine slows them alike."""
 
     def stream(codes: bytes, interval_s: float | None) -> None:
         stream = model.stream(TELEPHONE_RATE, encoding="mulaw", interval_s=interval_s)
@@ -72,6 +72,7 @@ def compare_cpu(model: voxage.Model, paths: list[Path]) -> str:
         "File": lambda wav, _: model.predict(wav),
         "Stream": lambda _, codes: stream(codes, None),
         "Stream, `interval_s=0.25`": lambda _, codes: stream(codes, 0.25),
+        "Stream, `interval_s=2`": lambda _, codes: stream(codes, 2),
     }
     model.predict(voxage.EXAMPLE)
     cpu_s, audio_s = dict.fromkeys(ways, 0.0), 0.0

@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 import parselmouth
 import pytest
+import soxr
 from msgspec.structs import replace
 from parselmouth.praat import call
 from scipy import signal
@@ -27,6 +28,7 @@ from voxage.features.speech import (
     speech_runs,
     vad_features,
 )
+from voxage.features.windows import detect_speech
 from voxage.training.speech_detector.sources import label_by_energy
 
 DATA = Path(__file__).parents[1] / "data"
@@ -113,29 +115,52 @@ NOT_SPEECH = {
 }
 
 
+def in_spectrogram(samples):
+    """As a model finds it, in the spectrogram that its encoder shares."""
+    return detect_speech(soxr.resample(samples, RATE, 2 * RATE), 2 * RATE).is_speech
+
+
+either_way = pytest.mark.parametrize("find", [find_speech, in_spectrogram])
+
+
+@either_way
 @pytest.mark.parametrize("name", NOT_SPEECH)
-def test_other_sounds_are_not_speech_clean_or_noisy_or_by_telephone(name):
+def test_other_sounds_are_not_speech_clean_or_noisy_or_by_telephone(name, find):
     sound = NOT_SPEECH[name]().astype(np.float32)
-    assert not find_speech(sound).any()
-    assert not find_speech(sound + 0.03 * sound.std() * noise(8)).any()
-    assert not find_speech(through_telephone(sound, RATE)).any()
+    assert not find(sound).any()
+    assert not find(sound + 0.03 * sound.std() * noise(8)).any()
+    assert not find(through_telephone(sound, RATE)).any()
 
 
-def test_no_steady_tone_is_speech():
+@pytest.mark.parametrize(
+    ("gain", "offset", "whistle"), [(1, 0, 0), (3e4, 0.5, 0), (1e-20, 0.5, 0), (1, 0, 0.05)]
+)
+def test_the_shared_spectrogram_gives_the_marks_of_the_narrow_band(gain, offset, whistle):
+    wide = np.pad(next(Recording(DATA / "woman.flac").windows(2 * RATE, 8))[:, 0], 2 * RATE)
+    expected = find_speech(soxr.resample(wide, 2 * RATE, RATE))
+    above_the_band = whistle * np.sin(2 * np.pi * 6010 * np.arange(len(wide)) / (2 * RATE))
+    changed = (gain * (wide + offset + above_the_band)).astype(np.float32)
+    assert 0.5 < expected.mean() < 0.8
+    assert np.mean(detect_speech(changed, 2 * RATE).is_speech != expected) < 0.02
+
+
+@either_way
+def test_no_steady_tone_is_speech(find):
     rng = np.random.default_rng(11)
     for hz in np.geomspace(40, 3900, 60):
         wave = rng.choice([np.sin, signal.square, signal.sawtooth])
         tone = wave(2 * np.pi * hz * TIME_S[: rng.integers(RATE // 4, 3 * RATE)])
-        assert not find_speech(np.pad(tone, RATE).astype(np.float32)).any(), hz
+        assert not find(np.pad(tone, RATE).astype(np.float32)).any(), hz
 
 
-def test_digital_silence_between_clicks_is_not_speech():
+@either_way
+def test_digital_silence_between_clicks_is_not_speech(find):
     rng = np.random.default_rng(13)
     for _ in range(100):
         sound = np.zeros(4 * RATE, np.float32)
         sound[rng.integers(len(sound), size=rng.integers(2, 12))] = 1
         ring = rng.standard_normal(200) * np.exp(-np.arange(200) / rng.uniform(0.3, 8))
-        assert not find_speech(signal.fftconvolve(sound, ring).astype(np.float32)).any()
+        assert not find(signal.fftconvolve(sound, ring).astype(np.float32)).any()
 
 
 @pytest.mark.parametrize("n_samples", [0, 1, 79, 80, 161, 400, 1000])

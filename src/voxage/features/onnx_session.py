@@ -31,6 +31,9 @@ def open_session(graph: bytes, weights: NamedArrays | None = None, device: Devic
     onnxruntime.disable_telemetry_events()
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = options.inter_op_num_threads = 1
+    options.enable_mem_pattern = (
+        False  # it plans anew for each length of input, which seldom recurs
+    )
     options.log_severity_level = 3  # errors only
     if weights:
         values = [onnxruntime.OrtValue.ortvalue_from_numpy(each) for each in weights.values()]

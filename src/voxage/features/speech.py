@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 from voxage.audio.frames import count_frames, frame_signal
 from voxage.core.arrays import Bools, Floats, Ints
 from voxage.core.settings import Positive, Settings, Share
+from voxage.features import spectrogram
 from voxage.features.onnx_session import OnnxNetwork
 from voxage.features.spectrum import mel_filters, power_spectrum, recent_peak
 
@@ -31,7 +32,7 @@ _LOG_OFFSET, _LOG_SCALE = 7, 4
 _Frames = Annotated[int, Meta(ge=1, le=1000)]
 
 
-class VadSettings(Settings, frozen=True):
+class VadSettings(Settings, frozen=True, omit_defaults=True):
     """The thresholds that turn one network's log-odds into speech."""
 
     sure_frames: _Frames  # A window is judged by its best mean log-odds over this many in a row.
@@ -41,15 +42,18 @@ class VadSettings(Settings, frozen=True):
     # In a window with speech, a run of positive log-odds is speech if it is this long and high.
     min_run_frames: _Frames
     run_log_odds: Positive
+    # Whether at 16 kHz it reads the encoder's spectrogram, so that the audio is not resampled.
+    shares_spectrogram: bool = False
 
 
 INSTALLED_SETTINGS = VadSettings(
     sure_frames=16,
     sure_log_odds=10.0,
-    likely_log_odds=6.0,
+    likely_log_odds=5.0,
     likely_share=0.6,
     min_run_frames=5,
     run_log_odds=1.5,
+    shares_spectrogram=True,
 )
 
 
@@ -144,8 +148,14 @@ def band_powers(slopes: Floats) -> Floats:
     return spectrum @ _bands_and_their_sum()
 
 
-def features_of(features: Floats) -> Floats:
-    """Turn `band_powers` into `vad_features`, in place."""
+def spectrogram_bands(power: Floats) -> Floats:
+    """Nearly `band_powers`, from the 16 kHz spectrogram, whose lower half has the same bins."""
+    return power[:, : _N_FFT // 2 + 1] @ _spectrogram_filters()
+
+
+def features_of(bands: Floats) -> Floats:
+    """From `band_powers` at any gain to `vad_features`."""
+    features = bands / max(bands[:, -1].max(initial=0), 1e-30)
     power = features[:, -1].copy()
     peak = recent_peak(power, _LEVEL_FRAMES) + np.float32(1e-25)
     features /= (power + _LEVEL_FLOOR * peak)[:, None]
@@ -219,6 +229,15 @@ def find_runs(mask: Bools) -> Ints:
 def _bands_and_their_sum() -> Floats:
     bands = mel_filters(SAMPLE_RATE, _N_FFT, N_BANDS, 70, 3800)
     return np.column_stack([bands, bands.sum(axis=1)])
+
+
+@cache
+def _spectrogram_filters() -> Floats:
+    """They also change the spectrogram's pre-emphasis into that of `slopes_of`."""
+    delays = np.exp(-2j * np.pi * np.arange(_N_FFT // 2 + 1) / spectrogram.N_FFT)
+    gains = np.abs((1 - delays**2) / (1 - spectrogram.PRE_EMPHASIS * delays)) ** 2
+    filters: Floats = (gains[:, None] * _bands_and_their_sum()).astype(np.float32)
+    return filters
 
 
 @lru_cache(maxsize=8)

@@ -16,7 +16,7 @@ from voxage.core.arrays import Bools, Floats
 from voxage.core.errors import AudioError
 from voxage.core.parallel import map_over_cores, one_blas_thread, track
 from voxage.core.watchdog import timed
-from voxage.features import speech
+from voxage.features import spectrogram, speech
 from voxage.features.speech import Vad
 
 WINDOW_S = 20.0
@@ -41,6 +41,7 @@ class Window:
     encoded: Mapping[str, Floats] = field(default_factory=dict)  # frames, by encoder
     # The samples before they were levelled, which a stream has before its window is full.
     unlevelled: Floats | None = None
+    power: Floats | None = None  # their spectrogram, if the VAD has made it
 
     @property
     def speech_s(self) -> float:
@@ -49,8 +50,11 @@ class Window:
     def at_rate(self, sample_rate: int) -> "Window":
         if sample_rate == self.sample_rate:
             return self
-        samples = resample(self.samples, self.sample_rate, sample_rate)
-        return replace(self, samples=samples, sample_rate=sample_rate, unlevelled=None)
+        return self.with_samples(resample(self.samples, self.sample_rate, sample_rate), sample_rate)
+
+    def with_samples(self, samples: Floats, sample_rate: int) -> "Window":
+        """The same marks on other samples, and nothing that was computed from these."""
+        return Window(samples, sample_rate, self.is_speech, self.start_s)
 
     def within(self, frames: Bools) -> "Window":
         """The same window, with only these frames able to count as speech."""
@@ -113,10 +117,14 @@ def detect_speech(
     levelled = samples - np.float32(samples.mean(dtype=np.float64))
     peak = max(levelled.max(), -levelled.min())
     levelled /= peak or 1
-    narrowband = resample(levelled, sample_rate, speech.SAMPLE_RATE)
-    is_speech = (vad or speech.installed_vad()).find_speech(narrowband, allowed)
-    unlevelled = samples if peak > _FAINTEST else None
-    return Window(levelled, sample_rate, is_speech, unlevelled=unlevelled)
+    vad, unlevelled = vad or speech.installed_vad(), samples if peak > _FAINTEST else None
+    if sample_rate != spectrogram.SAMPLE_RATE or not vad.settings.shares_spectrogram:
+        is_speech = vad.find_speech(resample(levelled, sample_rate, speech.SAMPLE_RATE), allowed)
+        return Window(levelled, sample_rate, is_speech, unlevelled=unlevelled)
+    power = spectrogram.spectrogram(levelled if unlevelled is None else samples)
+    log_odds = vad.score(speech.features_of(speech.spectrogram_bands(power)))
+    is_speech = vad.marks(levelled, sample_rate, log_odds, allowed)
+    return Window(levelled, sample_rate, is_speech, unlevelled=unlevelled, power=power)
 
 
 def single_total(channels: Sequence[Channel[Total]]) -> Total | None:

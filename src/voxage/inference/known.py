@@ -67,7 +67,7 @@ def _on_a_line(window: Window) -> Window:
     narrow = through_telephone(window.samples, window.sample_rate)
     samples = resample(narrow / (np.abs(narrow).max() or 1), TELEPHONE_RATE, window.sample_rate)
     samples = np.pad(samples, (0, max(len(window.samples) - len(samples), 0)))
-    return replace(window, samples=samples[: len(window.samples)], unlevelled=None)
+    return window.with_samples(samples[: len(window.samples)], window.sample_rate)
 
 
 def _merged(diariser: Diariser, voices: list[Embeddings]) -> list[Embeddings]:

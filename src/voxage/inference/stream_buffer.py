@@ -125,8 +125,7 @@ class StreamBuffer:
         return self._extractor.vad.marks(samples, self._rate, log_odds)[first - start :]
 
     def _log_odds(self, start: int) -> Floats:
-        bands = self._bands[start - self.n_analysed :]
-        return self._extractor.vad.score(vad.features_of(bands / max(bands.max(), 1e-30)))
+        return self._extractor.vad.score(vad.features_of(self._bands[start - self.n_analysed :]))
 
     def _to_samples(self, n_frames: int) -> int:
         return n_frames * self._rate // FRAMES_PER_S

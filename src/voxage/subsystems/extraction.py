@@ -16,6 +16,7 @@ from voxage.core.errors import ModelError
 from voxage.core.parallel import one_blas_thread
 from voxage.encoders import NAMES, SAMPLE_RATE, TRACKER, TRACKER_APART, Encoder
 from voxage.encoders.speaker import SpeakerEncoder
+from voxage.encoders.spectrogram import encode_spectrogram
 from voxage.features.mfcc import MfccSettings, speech_mfcc
 from voxage.features.speech import Vad
 from voxage.features.windows import Channel, Total, Window, sum_windows
@@ -102,7 +103,7 @@ class Extractor:
         if not (missing := [x for x in self.encoders if x in names and x not in window.encoded]):
             return window
         frames = {name: _frames_of(self.encoders[name], window) for name in missing}
-        return replace(window, encoded={**window.encoded, **frames})
+        return replace(window, encoded={**window.encoded, **frames}, power=None)
 
     def _paper_features(self, window: Window) -> NamedArrays:
         signal = window.samples, window.sample_rate, window.is_speech
@@ -129,6 +130,8 @@ class Extractor:
 def _frames_of(encoder: Encoder, window: Window) -> Floats:
     """A graph that has state gets the samples that a stream gives it, so that both agree."""
     window = window.at_rate(encoder.spec.sample_rate)
+    if window.power is not None and encoder.spec.front_end == "spectrogram":
+        return encode_spectrogram(encoder.open(), window.power, encoder.spec)
     if encoder.open().has_state and window.unlevelled is not None:
         return encoder.frames(window.unlevelled)
     return encoder.speech_frames(window.samples, window.is_speech)

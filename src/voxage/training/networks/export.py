@@ -51,13 +51,12 @@ def export_student(student: Student, *, all_heads: bool = False) -> Encoder:
 
     graph = _StudentGraph(student)
     frames = graph.patches(graph.log_mel("power"), STEM_FRAMES, 2, N_BANDS)
-    frames = graph("Gemm", frames, *_weights_of(student.stem), transB=1)
+    frames = graph.linear(frames, student.stem)
     pairs = graph("Reshape", graph.blocks(frames, student.early, 2), [-1, 2 * EARLY_WIDTH])
-    frames = graph("Gemm", pairs, *_weights_of(student.merge), transB=1)
-    frames = graph.blocks(frames, student.blocks)
+    frames = graph.blocks(graph.linear(pairs, student.merge), student.blocks)
     frames = graph("LayerNormalization", frames, *_weights_of(student.norm))
-    hidden = graph("Relu", graph.linear(frames, student.hidden))
-    steps, width = graph("Gemm", hidden, *output, transB=1), sum(widths.values())
+    hidden = graph.relu(frames, student.hidden, student.embedding)
+    steps, width = graph.quantised_linear(hidden, *output), sum(widths.values())
     if not all_heads:
         steps = graph("Concat", steps, graph.overlap(pairs, frames), axis=1)
     # Each step of 40 ms gives two frames, so that single words lose none of their speech.
@@ -106,16 +105,17 @@ class _StudentGraph(Graph):
             mixed = self("Conv", image, taps, group=len(taps), pads=[0, 0, 0, FUTURE])
             mixed = self("Squeeze", self("Transpose", mixed, perm=[0, 2, 3, 1]), [0, 1])
             normed = self("LayerNormalization", mixed, *_weights_of(block.norm))
-            hidden = self.quantised_relu(
-                self._input_of(block.widen, normed),
-                *_weights_of(block.widen),
-                self._ranges[block.narrow][1],
-            )
+            hidden = self.relu(normed, block.widen, block.narrow)
             frames = self("Add", frames, self.quantised_linear(hidden, *_weights_of(block.narrow)))
         return frames
 
     def linear(self, rows: str, layer: nn.Linear) -> str:
         return self.quantised_linear(self._input_of(layer, rows), *_weights_of(layer))
+
+    def relu(self, rows: str, layer: nn.Linear, following: nn.Linear) -> Quantised:
+        """A layer and its ReLU, on the scale of the layer that follows."""
+        high = self._ranges[following][1]
+        return self.quantised_relu(self._input_of(layer, rows), *_weights_of(layer), high)
 
     def overlap(self, pairs: str, frames: str) -> str:
         standard = self("LayerNormalization", pairs, np.ones(2 * EARLY_WIDTH))
@@ -139,7 +139,7 @@ def _input_ranges(student: Student) -> dict[nn.Module, tuple[float, float]]:
     layers = [each for each in student.modules() if isinstance(each, nn.Linear)]
     hooks = [each.register_forward_pre_hook(measure) for each in layers]
     bands = torch.tensor(log_mel(_calibration_audio()), device=student.stem.weight.device)
-    student(bands[None, : len(bands) // STEP_FRAMES * STEP_FRAMES])
+    student.embedding(student(bands[None, : len(bands) // STEP_FRAMES * STEP_FRAMES])[1])
     for hook in hooks:
         hook.remove()
     return ranges

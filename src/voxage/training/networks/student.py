@@ -15,6 +15,8 @@ STEP_FRAMES = 4  # of 10 ms, in each of the frames that it gives
 EARLY_WIDTH, WIDTH, HIDDEN, EMBEDDING = 192, 256, 512, 128
 _N_EARLY_BLOCKS, _N_BLOCKS = 2, 6
 _OVERLAP_WIDTH, _N_OVERLAP_BLOCKS = 80, 3
+# Of the layer inside each kind of block, which is where most of the arithmetic is.
+_EARLY_INNER, _INNER, _OVERLAP_INNER = 192, 384, 96
 STEM_FRAMES = 4  # of 10 ms: an early frame's own two, and one on each side
 PAST, FUTURE = 5, 1  # frames that each block sees: in all, 1.4 s back and 0.3 s ahead
 
@@ -48,13 +50,13 @@ def power_spectra(samples: Tensor, window: Tensor) -> Tensor:
 class Block(nn.Module):
     """Mix each channel over time, then mix the channels."""
 
-    def __init__(self, width: int) -> None:
+    def __init__(self, width: int, inner: int) -> None:
         super().__init__()
         taps = 0.15 * torch.randn(width, 1, PAST + 1 + FUTURE)
         taps[..., PAST] += 1
         self.taps = nn.Parameter(taps)
         self.norm = nn.LayerNorm(width)
-        self.widen, self.narrow = nn.Linear(width, 3 * width), nn.Linear(3 * width, width)
+        self.widen, self.narrow = nn.Linear(width, inner), nn.Linear(inner, width)
         self.narrow.weight.data *= 0.3
 
     def forward(self, frames: Tensor) -> Tensor:
@@ -66,6 +68,10 @@ class Block(nn.Module):
         return frames + change
 
 
+def _blocks(n_blocks: int, width: int, inner: int) -> nn.Sequential:
+    return nn.Sequential(*(Block(width, inner) for _ in range(n_blocks)))
+
+
 class Student(nn.Module):
     """Its evidence and its speaker embedding are linear in the hidden frames, so they add up.
 
@@ -75,17 +81,15 @@ class Student(nn.Module):
     def __init__(self, n_heads: int = 1) -> None:
         super().__init__()
         self.stem = nn.Linear(STEM_FRAMES * N_BANDS, EARLY_WIDTH)
-        self.early = nn.Sequential(*(Block(EARLY_WIDTH) for _ in range(_N_EARLY_BLOCKS)))
+        self.early = _blocks(_N_EARLY_BLOCKS, EARLY_WIDTH, _EARLY_INNER)
         self.merge = nn.Linear(2 * EARLY_WIDTH, WIDTH)
-        self.blocks = nn.Sequential(*(Block(WIDTH) for _ in range(_N_BLOCKS)))
+        self.blocks = _blocks(_N_BLOCKS, WIDTH, _INNER)
         self.norm, self.hidden = nn.LayerNorm(WIDTH), nn.Linear(WIDTH, HIDDEN)
         self.heads = nn.Linear(HIDDEN, n_heads * N_CURVES)
         self.embedding = nn.Linear(HIDDEN, EMBEDDING, bias=False)
         # The later blocks ignore a second voice, so overlap is read from the early ones too.
         self.overlap_input = nn.Linear(2 * EARLY_WIDTH + WIDTH, _OVERLAP_WIDTH)
-        self.overlap_blocks = nn.Sequential(
-            *(Block(_OVERLAP_WIDTH) for _ in range(_N_OVERLAP_BLOCKS))
-        )
+        self.overlap_blocks = _blocks(_N_OVERLAP_BLOCKS, _OVERLAP_WIDTH, _OVERLAP_INNER)
         self.overlap = nn.Linear(_OVERLAP_WIDTH, 1)
         self.standardise = nn.BatchNorm1d(EMBEDDING, momentum=0.02, affine=False)
 
