@@ -6,10 +6,10 @@ from voxage.audio.frames import frame_signal, frames_in
 from voxage.core.arrays import Floats
 from voxage.encoders.encoder import SAMPLE_RATE, EncoderSpec, FrontEnd
 from voxage.features.onnx_session import Network
+from voxage.features.spectrogram import N_FFT
 from voxage.features.spectrum import mel_filters, power_spectrum, pre_emphasise, recent_peak
 
 N_BANDS, BAND_HZ = 80, (60, 7600)
-N_FFT = 512
 LEVEL_FRAMES = 128
 FLOOR = 1e-7
 

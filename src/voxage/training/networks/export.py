@@ -14,7 +14,8 @@ from voxage.audio.telephone import through_telephone
 from voxage.core.ages import N_CURVES
 from voxage.core.arrays import Floats
 from voxage.encoders import SAMPLE_RATE, Encoder, EncoderSpec
-from voxage.encoders.log_mel import BAND_HZ, FLOOR, LEVEL_FRAMES, N_BANDS, N_FFT, log_mel
+from voxage.encoders.log_mel import BAND_HZ, FLOOR, LEVEL_FRAMES, N_BANDS, log_mel
+from voxage.features.spectrogram import N_FFT
 from voxage.features.spectrum import mel_filters
 from voxage.training.networks.heads import Heads
 from voxage.training.networks.student import (

@@ -9,6 +9,7 @@ from voxage.core.ages import N_CURVES
 from voxage.encoders import SAMPLE_RATE
 from voxage.encoders import log_mel as front_end
 from voxage.encoders.log_mel import N_BANDS
+from voxage.features.spectrogram import N_FFT
 from voxage.features.spectrum import mel_filters
 
 STEP_FRAMES = 4  # of 10 ms, in each of the frames that it gives
@@ -26,9 +27,9 @@ class LogMel(nn.Module):
 
     def __init__(self) -> None:
         super().__init__()
-        filters = mel_filters(SAMPLE_RATE, front_end.N_FFT, N_BANDS, *front_end.BAND_HZ)
+        filters = mel_filters(SAMPLE_RATE, N_FFT, N_BANDS, *front_end.BAND_HZ)
         self.filters = nn.Buffer(torch.tensor(filters), persistent=False)
-        window = torch.hamming_window(front_end.N_FFT, periodic=False)
+        window = torch.hamming_window(N_FFT, periodic=False)
         self.window = nn.Buffer(window, persistent=False)
 
     def forward(self, samples: Tensor) -> Tensor:
