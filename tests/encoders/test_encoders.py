@@ -7,6 +7,7 @@ import huggingface_hub
 import msgspec
 import numpy as np
 import pytest
+import soundfile
 from huggingface_hub import constants
 from msgspec.structs import replace
 
@@ -120,10 +121,13 @@ def test_a_spec_that_no_front_end_supports_is_refused(front_end, hop_ms, message
         EncoderSpec(front_end=front_end, columns={"embedding": (0, 8)}, **timing)
 
 
-def test_less_speech_widens_the_interval(model):
+def test_less_speech_widens_the_interval(model, corpora):
+    """Over many people, since one voice's interval also follows the age that it is given."""
+    paths = [clip.path for clip in voxage.read_corpus(corpora / "dev.csv")][::4]
+    paths = [path for path in paths if soundfile.info(path).duration > 4.5]
+
     def width(seconds):
-        starts = np.arange(0.2, 6, 0.7)
-        records = [model.predict(MAN, voices=1, start=x, end=x + seconds)[0] for x in starts]
+        records = [model.predict(x, voices=1, start=0.5, end=0.5 + seconds)[0] for x in paths]
         return np.mean([each.age_high - each.age_low for each in records if each.status == "ok"])
 
     assert width(0.6) > width(4)

@@ -153,7 +153,7 @@ def test_the_manuals_receiver_takes_only_what_was_signed(receiver, monkeypatch, 
 
 def test_a_retry_keeps_its_id_and_its_place_and_holds_up_no_other_call(receiver):
     receiver.answer = lambda event: (
-        500 if event["type"] == "a1" and "b2" not in types(receiver)[:-1] else 200,
+        500 if event["type"] == "a1" and not {"a1", "b2"} <= {*types(receiver)[:-1]} else 200,
         {},
     )
     limits = DeliveryLimits(retry_delays_s=[0.02] * 1000)

@@ -31,9 +31,7 @@ def open_session(graph: bytes, weights: NamedArrays | None = None, device: Devic
     onnxruntime.disable_telemetry_events()
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = options.inter_op_num_threads = 1
-    options.enable_mem_pattern = (
-        False  # it plans anew for each length of input, which seldom recurs
-    )
+    options.enable_mem_pattern = False  # it plans for each length of input, and few recur
     options.log_severity_level = 3  # errors only
     if weights:
         values = [onnxruntime.OrtValue.ortvalue_from_numpy(each) for each in weights.values()]
