@@ -4,7 +4,10 @@ Frame `t` describes the hop from `t * HOP_S` to `(t + 1) * HOP_S`. Its analysis 
 length, is centred on that hop, so features with different windows line up frame for frame.
 """
 
+from typing import Any
+
 import numpy as np
+from numpy.typing import NDArray
 
 from voxage.core.arrays import Floats
 
@@ -25,6 +28,12 @@ def frames_in(milliseconds: int) -> int:
 def round_down(frame: int, step: int) -> int:
     """To a multiple of `step`, and not to before the first frame."""
     return max(frame // step * step, 0)
+
+
+def fill_up(frames: NDArray[Any], step: int) -> NDArray[Any]:
+    """Repeat the last frame up to a multiple of `step`."""
+    n_extra = -len(frames) % step
+    return np.concatenate([frames, *[frames[-1:]] * n_extra]) if n_extra else frames
 
 
 def frame_signal(samples: Floats, sample_rate: int, frame_s: float) -> Floats:

@@ -11,7 +11,7 @@ from typing import Literal
 import numpy as np
 from msgspec import UNSET, UnsetType
 
-from voxage.audio.frames import count_frames, frames_in
+from voxage.audio.frames import count_frames, fill_up, frames_in
 from voxage.core.arrays import Bools, Floats
 from voxage.core.errors import ModelError, UsageError
 from voxage.core.parallel import fork_safe_lock
@@ -117,6 +117,13 @@ class EncoderSpec(Settings, frozen=True, kw_only=True):
         """The mean over the speech, which has one mark for every 10 ms. Means of parts add up."""
         weights = self.speech_weights(is_speech)
         return weights @ frames / float(weights.sum())
+
+
+def encode_rows(network: Network, rows: Floats, spec: EncoderSpec) -> Floats:
+    """From a row every 10 ms. They are filled up to the alignment, and extra frames are dropped."""
+    filled = fill_up(rows, frames_in(spec.alignment_ms))
+    frames = network(filled)
+    return frames[: len(frames) - len(filled) // spec.stride + len(rows) // spec.stride]
 
 
 class Encoder:

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from voxage.audio.frames import frame_signal, frames_in
+from voxage.audio.frames import frame_signal
 from voxage.core.arrays import Floats
-from voxage.encoders.encoder import SAMPLE_RATE, EncoderSpec, FrontEnd
+from voxage.encoders.encoder import SAMPLE_RATE, EncoderSpec, FrontEnd, encode_rows
 from voxage.features.onnx_session import Network
 from voxage.features.spectrogram import N_FFT
 from voxage.features.spectrum import mel_filters, power_spectrum, pre_emphasise, recent_peak
@@ -28,13 +28,10 @@ def log_mel(samples: Floats) -> Floats:
 
 
 def _encode(network: Network, samples: Floats, spec: EncoderSpec) -> Floats:
-    """Above 20 ms, the bands are padded to the alignment, and the extra frames are dropped."""
     bands = log_mel(samples)
     if spec.alignment_ms == 20:  # such a graph takes any length, and uses an odd last frame
         return network(bands)
-    padded = np.pad(bands, [(0, -len(bands) % frames_in(spec.alignment_ms)), (0, 0)], "edge")
-    n_extra, frames = len(padded) // spec.stride - len(bands) // spec.stride, network(padded)
-    return frames[: len(frames) - n_extra]
+    return encode_rows(network, bands, spec)
 
 
 FRONT_END = FrontEnd(_encode, hops_ms=(20, 40))

@@ -12,7 +12,7 @@ import numpy as np
 from msgspec import Meta
 from numpy.typing import NDArray
 
-from voxage.audio.frames import count_frames, frame_signal
+from voxage.audio.frames import count_frames, fill_up, frame_signal
 from voxage.core.arrays import Bools, Floats, Ints
 from voxage.core.settings import Positive, Settings, Share
 from voxage.features import spectrogram
@@ -169,7 +169,7 @@ def features_of(bands: Floats) -> Floats:
 
 def fill_last_step(frames: NDArray[Any]) -> NDArray[Any]:
     """Repeat the last frame up to a multiple of `FRAMES_PER_STEP`."""
-    return np.concatenate([frames, *[frames[-1:]] * (-len(frames) % FRAMES_PER_STEP)])
+    return fill_up(frames, FRAMES_PER_STEP)
 
 
 def discount_silence(log_odds: Floats, features: Floats) -> Floats:

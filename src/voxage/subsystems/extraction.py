@@ -15,8 +15,8 @@ from voxage.core.cache import code_digest, digest
 from voxage.core.errors import ModelError
 from voxage.core.parallel import one_blas_thread
 from voxage.encoders import NAMES, SAMPLE_RATE, TRACKER, TRACKER_APART, Encoder
+from voxage.encoders.encoder import encode_rows
 from voxage.encoders.speaker import SpeakerEncoder
-from voxage.encoders.spectrogram import encode_spectrogram
 from voxage.features.mfcc import MfccSettings, speech_mfcc
 from voxage.features.speech import Vad
 from voxage.features.windows import Channel, Total, Window, sum_windows
@@ -131,7 +131,7 @@ def _frames_of(encoder: Encoder, window: Window) -> Floats:
     """A graph that has state gets the samples that a stream gives it, so that both agree."""
     window = window.at_rate(encoder.spec.sample_rate)
     if window.power is not None and encoder.spec.front_end == "spectrogram":
-        return encode_spectrogram(encoder.open(), window.power, encoder.spec)
+        return encode_rows(encoder.open(), window.power, encoder.spec)
     if encoder.open().has_state and window.unlevelled is not None:
         return encoder.frames(window.unlevelled)
     return encoder.speech_frames(window.samples, window.is_speech)

@@ -9,7 +9,7 @@ from voxage.core.ages import N_CURVES
 from voxage.encoders import SAMPLE_RATE
 from voxage.encoders import log_mel as front_end
 from voxage.encoders.log_mel import N_BANDS
-from voxage.features.spectrogram import N_FFT
+from voxage.features.spectrogram import N_FFT, PRE_EMPHASIS
 from voxage.features.spectrum import mel_filters
 
 STEP_FRAMES = 4  # of 10 ms, in each of the frames that it gives
@@ -33,7 +33,7 @@ class LogMel(nn.Module):
         self.window = nn.Buffer(window, persistent=False)
 
     def forward(self, samples: Tensor) -> Tensor:
-        emphasised = samples - 0.97 * functional.pad(samples[:, :-1], (1, 0))
+        emphasised = samples - PRE_EMPHASIS * functional.pad(samples[:, :-1], (1, 0))
         energies = power_spectra(emphasised, self.window) @ self.filters
         totals = functional.pad(energies.sum(2), (front_end.LEVEL_FRAMES - 1, 0))
         peaks = functional.max_pool1d(totals, front_end.LEVEL_FRAMES, stride=1)

@@ -27,7 +27,12 @@ from voxage.training.augmentation import (
     through_room,
     time_stretch,
 )
-from voxage.training.speech_detector.sources import Sources, frame_levels_db, label_by_energy
+from voxage.training.speech_detector.sources import (
+    Sources,
+    frame_levels_db,
+    label_by_energy,
+    to_peak_of_1,
+)
 from voxage.training.speech_detector.synthesis import LENGTH_S, N_SAMPLES, log_uniform, steady_noise
 
 N_FRAMES = LENGTH_S * FRAMES_PER_S
@@ -227,17 +232,17 @@ def _alone(effect: Callable[[Tensor], Tensor], samples: Floats) -> Floats:
 
 def _soft_clip(rng: Generator, samples: Floats) -> Floats:
     """Round off the peaks, as a microphone does when it is shouted into."""
-    clipped: Floats = np.tanh(_to_peak_of_1(samples) * log_uniform(rng, 1, 8))
+    clipped: Floats = np.tanh(to_peak_of_1(samples) * log_uniform(rng, 1, 8))
     return clipped
 
 
 def _through_line(rng: Generator, samples: Floats) -> Floats:
     """Perhaps clip a signal, suppress its noise, quantise it coarsely, or send it down a line."""
     if rng.random() < 0.08:
-        samples = np.clip(_to_peak_of_1(samples) * log_uniform(rng, 1.5, 8), -1, 1)
+        samples = np.clip(to_peak_of_1(samples) * log_uniform(rng, 1.5, 8), -1, 1)
     if rng.random() < 0.25:
         samples = _alone(partial(suppress_noise, sample_rate=SAMPLE_RATE), samples)
-    samples = _to_peak_of_1(samples) * log_uniform(rng, 0.03, 0.9)
+    samples = to_peak_of_1(samples) * log_uniform(rng, 0.03, 0.9)
     if rng.random() < 0.25:
         return through_codec(rng, samples, SAMPLE_RATE, _CODECS)
     if rng.random() < 0.5:
@@ -270,10 +275,6 @@ def _cut(values: Floats | Bools, start: int, length: int) -> Floats:
 def _gain(rng: Generator, least_db: float, most_db: float) -> float:
     """A random attenuation, as a factor."""
     return float(10 ** (-rng.uniform(least_db, most_db) / 20))
-
-
-def _to_peak_of_1(samples: Floats) -> Floats:
-    return samples / (float(np.abs(samples).max()) + 1e-12)
 
 
 def _rms(samples: Floats) -> float:

@@ -143,7 +143,7 @@ def load_sources(
 def _cached(path: Path, clips: Iterable[Floats]) -> list[Floats]:
     """The clips stored at `path`; `clips` is consumed only if there are none yet."""
     if not path.exists():
-        scaled = [(clip / (np.abs(clip).max() + 1e-12)).astype(np.float16) for clip in clips]
+        scaled = [to_peak_of_1(clip).astype(np.float16) for clip in clips]
         with written_whole(path) as file:
             np.savez(file, samples=np.concatenate(scaled), lengths=[len(clip) for clip in scaled])
     with np.load(path) as stored:
@@ -204,6 +204,10 @@ def _normalised(weights: Floats) -> Floats:
     return probabilities
 
 
+def to_peak_of_1(samples: Floats) -> Floats:
+    return samples / (float(np.abs(samples).max()) + 1e-12)
+
+
 def frame_levels_db(samples: Floats) -> Floats:
     """Each frame's power, tilted a little so that fricatives count and rumble does not."""
     frames = frame_signal(pre_emphasise(samples, 0.8), SAMPLE_RATE, 0.025)
@@ -252,9 +256,10 @@ def _strained(rng: Generator, samples: Floats) -> Floats:
     spectra = signal.stft(samples, SAMPLE_RATE, nperseg=256)[2]
     power = np.abs(spectra) ** 2
     envelopes = ndimage.gaussian_filter(power, (_FORMANT_BINS, 1)) + 1e-5 * power.mean() + 1e-30
-    shapes = envelopes / envelopes.sum(axis=0)
-    usual = np.average(shapes, axis=1, weights=envelopes.sum(axis=0))[:, None]
-    loudness = np.minimum(envelopes.sum(axis=0) / envelopes.sum(axis=0).mean(), 1) ** 0.25
+    totals = envelopes.sum(axis=0)
+    shapes = envelopes / totals
+    usual = np.average(shapes, axis=1, weights=totals)[:, None]
+    loudness = np.minimum(totals / totals.mean(), 1) ** 0.25
     gains = (usual / shapes) ** (rng.uniform(0.1, 0.45) * loudness)
     strained: Floats = signal.istft(spectra * gains, SAMPLE_RATE, nperseg=256)[1]
     return strained[: len(samples)]
