@@ -3,6 +3,7 @@ import signal
 import subprocess
 import threading
 import time
+from contextlib import suppress
 from pathlib import Path
 
 import psutil
@@ -65,14 +66,16 @@ def test_a_file_that_crashes_its_worker_each_time_costs_one_record(model, tmp_pa
     os.mkfifo(poison := tmp_path / "poison.wav")
 
     def crash_its_readers():
-        for _ in range(2):
-            with poison.open("wb"):  # returns once a worker has it open
-                time.sleep(0.2)
-                for worker in workers_of(psutil.Process()):
-                    files = (fd.resolve() for fd in Path(f"/proc/{worker.pid}/fd").iterdir())
-                    if poison in files:
-                        worker.send_signal(signal.SIGSEGV)
-                time.sleep(0.2)
+        crashed, deadline = set(), time.monotonic() + 30
+        with poison.open("wb"):  # throughout, or a worker that starts quickly would read its end
+            while len(crashed) < 2 and time.monotonic() < deadline:
+                time.sleep(0.05)
+                with suppress(OSError, psutil.Error):  # a worker may end while it is looked at
+                    for worker in workers_of(psutil.Process()):
+                        files = (fd.resolve() for fd in Path(f"/proc/{worker.pid}/fd").iterdir())
+                        if poison in files:
+                            worker.send_signal(signal.SIGSEGV)
+                            crashed.add(worker.pid)
 
     threading.Thread(target=crash_its_readers, daemon=True).start()
     records = list(model.predict_many([MAN, poison, WOMAN]))
