@@ -14,6 +14,8 @@ from itertools import chain
 from pathlib import Path
 from typing import Any, Literal, NamedTuple, Unpack
 
+from msgspec import structs
+
 from voxage.api.model import EXAMPLE, Model
 from voxage.api.voices import (
     Known,
@@ -236,7 +238,7 @@ class _Estimation(NamedTuple):
     ages: bool = False
 
     def estimator(self, diariser: Diariser) -> Estimator:
-        diariser = replace(diariser, n_voices=number_of_voices(self.voices))
+        diariser = structs.replace(diariser, n_voices=number_of_voices(self.voices))
         return Estimator(diariser, self.prior, self.scheme, with_ages=self.ages)
 
 

@@ -14,6 +14,7 @@ from pathlib import Path, PurePath
 from typing import Any, BinaryIO, Literal, NamedTuple, NoReturn, cast
 
 import numpy as np
+from msgspec import structs
 
 from voxage.audio import TELEPHONE_RATE, ReadOptions, Recording
 from voxage.audio.options import raw_format
@@ -66,7 +67,7 @@ def make_diariser(
         raise UsageError('known= takes names with their samples, such as {"agent": "agent.wav"}.')
     n_voices = number_of_voices(voices)
     found = {name: _recall(plain, name, each, options) for name, each in (known or {}).items()}
-    return _with_known(replace(plain, n_voices=n_voices), found)
+    return _with_known(structs.replace(plain, n_voices=n_voices), found)
 
 
 def add_samples(
@@ -122,7 +123,7 @@ def _with_known(diariser: Diariser, found: Mapping[str, _Found]) -> Diariser:
     if not (names := sorted(found)):
         return diariser
     keys = [(name, found[name].key) for name in names]
-    return replace(
+    return structs.replace(
         diariser,
         known=(*diariser.known, *(voice for name in names for voice in found[name].voices)),
         known_key=digest([diariser.known_key, *keys] if diariser.known else keys)[:8],

@@ -1,7 +1,6 @@
 """Blocks of samples: made by a decoder or from an array, then resampled and cut into windows."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
 from fractions import Fraction
 from functools import cached_property
 from itertools import groupby
@@ -9,6 +8,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import soxr
+from msgspec import Struct
+from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from voxage.audio.options import MAX_CHANNELS, MAX_SAMPLE_RATE, MIN_SAMPLE_RATE
@@ -27,8 +28,7 @@ class ChannelId(NamedTuple):
     channel: int
 
 
-@dataclass(frozen=True)
-class Block:
+class Block(Struct, frozen=True, dict=True):
     """Float32 samples of shape (n_samples, n_channels), and where in the audio they begin."""
 
     samples: Floats

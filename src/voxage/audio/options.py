@@ -5,6 +5,8 @@ from dataclasses import dataclass, replace
 from numbers import Integral, Real
 from typing import Any, TypedDict
 
+from msgspec import Struct
+
 from voxage.core.errors import UsageError, option
 
 MIN_SAMPLE_RATE = 2_000
@@ -132,8 +134,7 @@ def _check_time(what: str, value: object) -> None:
         raise UsageError(f"the {what} must be a number of seconds, 0 or more, not {value!r}.")
 
 
-@dataclass(frozen=True)
-class RawFormat:
+class RawFormat(Struct, frozen=True):
     """The format of headerless audio."""
 
     encoding: str

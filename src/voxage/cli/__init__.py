@@ -20,6 +20,7 @@ def main() -> None:
         atexit.register(_skip_teardown, statuses)  # the first to register runs last
         # They use one thread of BLAS, and its others would spin while the workers start.
         os.environ |= {f"{name}_NUM_THREADS": "1" for name in ("OMP", "OPENBLAS", "MKL")}
+        os.environ["PYDANTIC_DISABLE_PLUGINS"] = "1"  # Typer's would search every package for them
     gc.disable()  # searching imported modules for garbage would add a tenth to a short run
     from voxage.cli.commands import gather
 

@@ -11,7 +11,6 @@ from pathlib import Path
 
 import msgspec
 import numpy as np
-import platformdirs
 import safetensors.numpy
 from safetensors import SafetensorError
 
@@ -54,7 +53,9 @@ class Cache:
     @classmethod
     def from_environment(cls) -> "Cache":
         """The cache that `VOXAGE_CACHE` (a folder) and `VOXAGE_CACHE_GB` (its limit) describe."""
-        folder = os.environ.get("VOXAGE_CACHE") or platformdirs.user_cache_dir("voxage")
+        from platformdirs import user_cache_dir  # predicting never needs it
+
+        folder = os.environ.get("VOXAGE_CACHE") or user_cache_dir("voxage")
         limit_gb = os.environ.get("VOXAGE_CACHE_GB") or DEFAULT_LIMIT_GB
         try:
             return cls(Path(folder), max(0, int(float(limit_gb) * 1e9)))

@@ -10,8 +10,9 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import CancelledError, Future
 from contextlib import contextmanager
 from contextvars import ContextVar, copy_context
-from dataclasses import dataclass
 from typing import Generic, Protocol, TypeVar
+
+from msgspec import Struct
 
 from voxage.core.errors import UsageError
 from voxage.core.parallel import map_over_cores, stop_if_abandoned
@@ -73,8 +74,7 @@ def take_guarded(items: Iterator[Item], on_stall: Callable[[str], Item]) -> Iter
     yield from map(on_stall, causes)
 
 
-@dataclass
-class Watchdog(Generic[Item, Result]):
+class Watchdog(Struct, Generic[Item, Result]):
     """Does an item's work on a thread that can be left behind, and waits for it.
 
     Nothing can interrupt a blocked read. The thread ends when the read does, or with the process.

@@ -3,8 +3,9 @@
 import re
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import Path
+
+from msgspec import Struct
 
 from voxage.core.errors import CorpusError
 from voxage.core.labels import parse_age, parse_gender
@@ -29,8 +30,7 @@ BLANKS = "".join(c for c in map(chr, range(0x3001)) if c.isspace()) + "\u200b\uf
 HEADER_SEARCH_ROWS = 200
 
 
-@dataclass(frozen=True)
-class Header:
+class Header(Struct, frozen=True):
     """What tells the header of one kind of table from a title above it."""
 
     needed: tuple[str, ...]

@@ -1,7 +1,6 @@
 """An encoder is an ONNX graph from audio to frames, and a spec of how to run and read it."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import cache
 from importlib import import_module
 from pathlib import Path
@@ -9,7 +8,7 @@ from pkgutil import iter_modules
 from typing import Literal
 
 import numpy as np
-from msgspec import UNSET, UnsetType
+from msgspec import UNSET, Struct, UnsetType
 
 from voxage.audio.frames import count_frames, fill_up, frames_in
 from voxage.core.arrays import Bools, Floats
@@ -24,8 +23,7 @@ _PROBE_S = 0.14  # seven hops of 20 ms, which no stride divides
 _opening = fork_safe_lock()
 
 
-@dataclass(frozen=True)
-class FrontEnd:
+class FrontEnd(Struct, frozen=True):
     """How a graph is fed. A module of this package adds one by defining `FRONT_END`.
 
     Attributes

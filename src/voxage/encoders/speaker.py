@@ -6,12 +6,12 @@ give one embedding for each item. They differ in the window and in the scale of 
 
 import hashlib
 import os
-from dataclasses import dataclass
 from functools import cache, lru_cache
 from pathlib import Path
 from typing import Any, TypeAlias
 
 import numpy as np
+from msgspec import Struct
 
 from voxage.audio.frames import frame_signal, frames_in
 from voxage.core.arrays import Bools, Floats, Ints
@@ -39,8 +39,7 @@ _ABOVE_LINE_HZ = 4250
 _ABOVE_LINE_DB = (-58, -46)  # of all the power: calls have less, and wideband speech has more
 
 
-@dataclass(frozen=True)
-class Convention:
+class Convention(Struct, frozen=True):
     """How a toolkit calls Kaldi's filterbank, where it leaves the defaults."""
 
     window_type: str

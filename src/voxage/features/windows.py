@@ -2,13 +2,14 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
 from functools import partial, reduce
 from operator import add
 from typing import Generic, Literal, Protocol, Self, TypeVar
 
 import numpy as np
 import soxr
+from msgspec import Struct, field
+from msgspec.structs import replace
 
 from voxage.audio import ChannelId, ChannelSplitter, MaskedChannel, Recording
 from voxage.audio.frames import HOP_S, count_frames
@@ -30,8 +31,7 @@ class Additive(Protocol):
 Total = TypeVar("Total", bound=Additive)
 
 
-@dataclass(frozen=True)
-class Window:
+class Window(Struct, frozen=True):
     """Up to `WINDOW_S` of one channel, scaled to a peak of 1, with the VAD's mark on each frame."""
 
     samples: Floats
@@ -61,8 +61,7 @@ class Window:
         return replace(self, is_speech=self.is_speech & frames)
 
 
-@dataclass(frozen=True)
-class Channel(Generic[Total]):
+class Channel(Struct, Generic[Total], frozen=True):
     """What a channel's windows add up to. Channels that carry the same audio count as one."""
 
     number: int | None

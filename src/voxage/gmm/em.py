@@ -63,14 +63,16 @@ def _require_enough_frames(n_frames: int, n_components: int) -> None:
         )
 
 
-def _sample_frames(utterances: Sequence[Floats], n_frames: int, rng: np.random.Generator) -> Floats:
+def _sample_frames(
+    utterances: Sequence[Floats], n_frames: int, rng: "np.random.Generator"
+) -> Floats:
     """About `n_frames` frames in random order, without joining all the utterances in memory."""
     share = n_frames / sum(map(len, utterances))
     sample = np.concatenate([frames[rng.random(len(frames)) < share] for frames in utterances])
     return sample[rng.permutation(len(sample))]
 
 
-def _split_heaviest(mixture: Mixture, most: int, rng: np.random.Generator) -> Mixture:
+def _split_heaviest(mixture: Mixture, most: int, rng: "np.random.Generator") -> Mixture:
     """Split up to `most` components of a diagonal mixture in two, along random directions."""
     chosen = np.argsort(-mixture.weights, kind="stable")[:most]
     deviations = np.sqrt(mixture.covariances[chosen])

@@ -4,9 +4,9 @@ An embedding here is a sum over speech, with the seconds that it covers, so embe
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
+from msgspec import Struct
 
 from voxage.core.arrays import Floats, Ints
 from voxage.model.thresholds import ClusteringSettings
@@ -18,8 +18,7 @@ _FULL_PAUSE_S = 0.3  # a pause this long earns the lower cost of a change in ful
 _LEAST_S = 1e-3
 
 
-@dataclass(frozen=True)
-class Embeddings:
+class Embeddings(Struct, frozen=True):
     """`sums` has shape (n, width), and `seconds` shape (n,)."""
 
     sums: Floats

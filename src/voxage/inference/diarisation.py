@@ -5,12 +5,13 @@ voices found before, and are then dropped. So time grows linearly, and memory ha
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
 from functools import reduce
 from itertools import islice, pairwise
 from operator import add
 
 import numpy as np
+from msgspec import Struct
+from msgspec.structs import replace
 
 from voxage.audio import Recording
 from voxage.audio.frames import HOP_S, frames_in
@@ -32,8 +33,7 @@ _MANY_KNOWN_MARGIN = 0.07  # how the best similarity of strangers grows with the
 _OVERLAP_WEIGHT = 0.02  # enough to say whose turn it is, but not to make a voice
 
 
-@dataclass(frozen=True)
-class Voice:
+class Voice(Struct, frozen=True):
     """All that is kept of one person's speech. Voices add up, and `Voice()` has no speech.
 
     Attributes
@@ -73,8 +73,7 @@ class Voice:
         return min(self.turns).start_s if self.turns else 0.0
 
 
-@dataclass(frozen=True)
-class Steps:
+class Steps(Struct, frozen=True):
     """A window's speech in short steps, with what is needed to score any choice of them.
 
     Attributes
@@ -103,8 +102,7 @@ class Steps:
         return times_s
 
 
-@dataclass(frozen=True)
-class Speech:
+class Speech(Struct, frozen=True):
     """The speech of one channel so far: voices, and the windows that are yet to be clustered."""
 
     diariser: "Diariser"
@@ -119,8 +117,7 @@ class Speech:
         return Speech(self.diariser, tuple(self.diariser.cluster(self.voices, self.block)))
 
 
-@dataclass(frozen=True)
-class Diariser:
+class Diariser(Struct, frozen=True):
     """How the voices of a recording are found.
 
     Attributes

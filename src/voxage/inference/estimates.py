@@ -1,8 +1,10 @@
 """From a voice to its record. Records of files, turns, speakers and calls are all made here."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
+
+from msgspec import structs
 
 from voxage.core.ages import AGES
 from voxage.core.arrays import Floats
@@ -153,7 +155,7 @@ class Estimator:
             return whole
         clustering = self.diariser.clustering
         scores = similarity(Embeddings.join(sure), Embeddings.join(sure), clustering)
-        return replace(whole, is_mixed=bool(scores.min() < clustering.threshold))
+        return structs.replace(whole, is_mixed=bool(scores.min() < clustering.threshold))
 
     def _age_columns(self, posterior: Floats) -> dict[str, Any]:
         if (by_age := self.outcomes.by_age(posterior)) is None:

@@ -1,10 +1,10 @@
 """Known voices: from a user's samples to the embeddings that name the voices of a recording."""
 
 from collections.abc import Iterable
-from dataclasses import replace
 from operator import add
 
 import numpy as np
+from msgspec.structs import replace
 
 from voxage.audio import TELEPHONE_RATE, Recording, through_telephone
 from voxage.core.errors import AudioError

@@ -3,6 +3,8 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
+from msgspec import structs
+
 from voxage.audio import Recording
 from voxage.core.records import Record
 from voxage.features.windows import Channel, single_total
@@ -23,7 +25,7 @@ def diarise(
 ) -> list[Channel[list[Voice]]]:
     """A corpus row that describes a speaker is expected to hold only them, or known voices too."""
     expects_one = any(origin.get(name) for name in _ROW_LABELS) and not estimator.diariser.known
-    return replace(estimator.diariser, expects_one=expects_one)(recording)
+    return structs.replace(estimator.diariser, expects_one=expects_one)(recording)
 
 
 def voice_records(
@@ -58,11 +60,11 @@ def predict_for_pooling(estimator: Estimator, recording: Recording, origin: Orig
     damage = recording.warning and f"{origin['source']}: {recording.warning}"
     record, _ = voice_records(estimator, recording, origin, channels)[0]
     unknown = [
-        replace(each, total=[x for x in each.total or [] if not x.known_as] or None)
+        structs.replace(each, total=[x for x in each.total or [] if not x.known_as] or None)
         for each in channels
     ]
     # A clip in which people talk at once does not spoil the speaker's other clips.
-    voices = [replace(x, turns=(), is_mixed=False) for x in single_total(unknown) or []]
+    voices = [structs.replace(x, turns=(), is_mixed=False) for x in single_total(unknown) or []]
     return Result([replace(record, warning=damage)], voices=voices)
 
 

@@ -6,6 +6,7 @@ from dataclasses import replace
 from functools import partial
 
 import numpy as np
+from msgspec import structs
 
 from voxage.audio import ChannelId, Recording
 from voxage.audio.frames import FRAMES_PER_S
@@ -58,7 +59,7 @@ def predict_speakers(
 
     Where two speakers of one channel overlap, neither is counted. Raises `AudioError`.
     """
-    options, diariser = recording.options, replace(estimator.diariser, expects_one=True)
+    options, diariser = recording.options, structs.replace(estimator.diariser, expects_one=True)
     turns = [turn for turn in turns if _agree(turn.speaker.place, (options.track, options.channel))]
     if not turns:
         raise AudioError(

@@ -1,9 +1,9 @@
 """The window of a stream that is still filling: its samples, VAD marks and encoder frames."""
 
 import math
-from dataclasses import replace
 
 import numpy as np
+from msgspec.structs import replace
 
 from voxage.audio.frames import FRAMES_PER_S, HOP_S, count_frames, frames_in, round_down
 from voxage.core.arrays import Bools, Floats

@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
+from msgspec import structs
 
 from voxage.audio import Chunk, ChunkDecoder
 from voxage.core.arrays import Floats
@@ -122,10 +123,10 @@ class Stream:
             if waiting := (full := self._full).waiting:
                 final = waiting.final_speech()
                 speech = full.speech + final
-                speech = replace(speech, voices=tuple(map(_abridged, speech.voices)))
+                speech = structs.replace(speech, voices=tuple(map(_abridged, speech.voices)))
                 # All the windows are clustered again each time that their number doubles.
                 is_due = len(speech.block).bit_count() <= 1 and final.block
-                so_far = speech if is_due else replace(final, voices=full.voices)
+                so_far = speech if is_due else structs.replace(final, voices=full.voices)
                 voices = self._diariser.voices_so_far(so_far)
                 self._full = _FullWindows(speech, tuple(map(_abridged, voices)))
 
@@ -282,4 +283,4 @@ class _Clustered(NamedTuple):
 def _abridged(voice: Voice) -> Voice:
     """With only its first and its latest turns, so that a long call costs no more than a short."""
     turns = sorted(voice.turns)
-    return replace(voice, turns=(*turns[:1], *turns[1:][-_RECENT_RUNS:]))
+    return structs.replace(voice, turns=(*turns[:1], *turns[1:][-_RECENT_RUNS:]))

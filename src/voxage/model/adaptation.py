@@ -7,10 +7,11 @@ embedded model mistakes most of a class's new speakers for another class is that
 """
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
+from msgspec import Struct
+from msgspec.structs import replace
 
 from voxage.core import ages
 from voxage.core.arrays import Bools, Floats, Ints, NamedArrays, Shapes
@@ -28,8 +29,7 @@ def embedded_shapes(width: int) -> Shapes:
     return {"weights": (width + 1, ages.N_CURVES), "offsets": ages.CELL_AGES.shape, "half_s": (1,)}
 
 
-@dataclass(frozen=True)
-class Adaptation:
+class Adaptation(Struct, frozen=True, dict=True):
     """Joins a new head's evidence with the embedded model's.
 
     Attributes

@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Any
@@ -30,8 +29,7 @@ from voxage.subsystems.base import Utterance, WindowFeatures
 from voxage.subsystems.extraction import SPEAKER_ENCODER
 
 
-@dataclass(frozen=True)
-class Evidence:
+class Evidence(Struct, frozen=True):
     """The accumulator: scores, each weighted by the seconds of speech that it came from.
 
     Attributes

@@ -1,10 +1,11 @@
 """From scores to log evidence: calibrating each subsystem, then fusing them (Li section 3.8)."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
+from msgspec import Struct
+from msgspec.structs import replace
 
 from voxage.core.arrays import (
     Bools,
@@ -33,8 +34,7 @@ _MATRIX_OFFSET_SPREAD = 0.3
 _LEAST_RATIO = np.exp(-6)  # so that one subsystem's certainty cannot swamp the matrix
 
 
-@dataclass(frozen=True)
-class Trials:
+class Trials(Struct, frozen=True):
     """Labelled clips and their scores, to tune on.
 
     Attributes
@@ -81,8 +81,7 @@ class Trials:
         return lambda evidence: range_cost(evidence + log_prior, self.allowed, weights)
 
 
-@dataclass(frozen=True)
-class Calibration:
+class Calibration(Struct, frozen=True):
     """log evidence = T / (T + `half_s`) * sum_i `scales`[i] * scores[i] + its class's offset.
 
     It is fitted by multiclass linear logistic regression. T is the seconds of speech. Windows of
@@ -149,8 +148,7 @@ class Calibration:
         return evidence
 
 
-@dataclass(frozen=True)
-class WeightedSum:
+class WeightedSum(Struct, frozen=True):
     """The weighted sum of the subsystems' posteriors (eq. 20).
 
     A subsystem that abstains leaves its weight to the others. A mean of posteriors is less sure
@@ -194,8 +192,7 @@ class WeightedSum:
         return summed.clip(1e-100)
 
 
-@dataclass(frozen=True)
-class MatrixFusion(Calibration):
+class MatrixFusion(Calibration, frozen=True):
     """Logistic regression in which a subsystem's evidence for each class bears on every class.
 
     One scale cannot say that a subsystem is good at finding children and poor at finding seniors.
@@ -253,8 +250,7 @@ _COMBINERS: dict[FusionMethod, type[WeightedSum] | type[Calibration]] = {
 }
 
 
-@dataclass(frozen=True)
-class Fusion:
+class Fusion(Struct, frozen=True):
     """One calibration for each subsystem, and with more than one, a way to combine them."""
 
     calibrations: Sequence[Calibration]

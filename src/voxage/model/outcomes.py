@@ -5,11 +5,11 @@ A model's outcomes are its classes or, if it knows ages, cells of gender and age
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
 
 import numpy as np
+from msgspec import Struct
 
 from voxage.core import ages
 from voxage.core.arrays import Bools, Floats, Ints, log_softmax
@@ -43,8 +43,7 @@ _INTERVAL = (0.1, 0.9)
 _YEAR_EDGES = np.append(ages.AGES - 0.5, ages.AGES[-1] + 0.5)
 
 
-@dataclass(frozen=True)
-class Answer:
+class Answer(Struct, frozen=True):
     """What one posterior says. `years` and `under_18` are None if it is over classes."""
 
     label: str
@@ -62,8 +61,7 @@ class Answer:
         return _gender_share(self.probabilities, GENDER_OF[self.label])
 
 
-@dataclass(frozen=True)
-class Outcomes:
+class Outcomes(Struct, frozen=True, dict=True):
     """Evidence has one column for each outcome.
 
     Attributes

@@ -8,6 +8,7 @@ from itertools import compress
 from operator import add
 
 import numpy as np
+from msgspec import structs
 
 from voxage.core import ages
 from voxage.core.arrays import Floats, NamedArrays
@@ -98,7 +99,7 @@ class Trainer:
             self.clips, self.scheme, self.classes, self.ubm, self._memo, self.task
         )
         specs = {name: each.spec for name, each in self.extractor.encoders.items()}
-        return replace(examples, encoders=specs)
+        return structs.replace(examples, encoders=specs)
 
     def fit(self, name: str, subsystem: Subsystem) -> NamedArrays:
         key = self._subsystem_key(name, subsystem)

@@ -1,13 +1,14 @@
 """What every subsystem is given (utterances and examples), and what it must offer."""
 
 from collections.abc import Callable, Hashable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
 from functools import partial, reduce
 from itertools import compress
 from operator import add
 from typing import ClassVar
 
 import numpy as np
+from msgspec import Struct, field
+from msgspec.structs import replace
 
 from voxage.core.arrays import Bools, Floats, Ints, NamedArrays, Shapes
 from voxage.core.parallel import map_over_cores
@@ -20,8 +21,7 @@ from voxage.subsystems.extraction import FeatureName
 Memo = Callable[[Hashable, Callable[[], NamedArrays]], NamedArrays]
 
 
-@dataclass(frozen=True)
-class WindowFeatures:
+class WindowFeatures(Struct, frozen=True):
     """What `Extractor` gave for one window."""
 
     features: NamedArrays
@@ -32,8 +32,7 @@ class WindowFeatures:
         return float(self.features["speech_s"])
 
 
-@dataclass(frozen=True)
-class Utterance:
+class Utterance(Struct, frozen=True):
     """Speech of one voice: usually one window, or in Bocklet's system all of a speaker's.
 
     What derives from the UBM is far larger than the features, so it is not kept here. It is
@@ -78,8 +77,7 @@ class Utterance:
         return collect(self.ubm, window.features["mfcc"], squares=False).to_arrays()
 
 
-@dataclass(frozen=True)
-class Examples:
+class Examples(Struct, frozen=True):
     """Labelled utterances.
 
     `labels` index the model's classes, and `cells` marks the cells of `voxage.core.ages` that each
@@ -112,8 +110,7 @@ class Examples:
         return replace(self, utterances=utterances, labels=labels, cells=cells, speakers=speakers)
 
 
-@dataclass(frozen=True)
-class Sizes:
+class Sizes(Struct, frozen=True):
     """What a model's description says of the sizes of its arrays."""
 
     n_classes: int

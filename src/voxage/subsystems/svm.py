@@ -4,12 +4,12 @@ Solvers are imported where they are used, so predicting loads none.
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from itertools import combinations
 from math import comb
 from typing import ClassVar, Literal
 
 import numpy as np
+from msgspec import Struct
 
 from voxage.core.arrays import Bools, Floats, Ints, NamedArrays, Shapes
 from voxage.core.errors import CorpusError
@@ -27,8 +27,7 @@ Scaling = Literal["together", "standardise", "range"]
 _SUREST = 1 - 1e-4  # no pair may rule a class out altogether
 
 
-@dataclass(frozen=True)
-class Kernel:
+class Kernel(Struct, frozen=True):
     """(x'y + 1)^degree (Bocklet eq. 3), or exp(-gamma |x - y|^2) (eq. 4, gamma = 1 / 2 psi^2)."""
 
     kind: Literal["polynomial", "rbf"] = "polynomial"
@@ -53,8 +52,7 @@ class Kernel:
 LINEAR = Kernel()
 
 
-@dataclass(frozen=True)
-class Svm:
+class Svm(Struct, frozen=True):
     """Scores vectors with the arrays that `fit_svm` made.
 
     A linear pair is collapsed to one column of `weights`, with the dummy dimension's in `bias`.
@@ -150,8 +148,7 @@ def fit_svm(
     return arrays | {"weights": weights}
 
 
-@dataclass(frozen=True)
-class _Problem:
+class _Problem(Struct, frozen=True):
     design: Floats  # the vectors if the kernel is linear, else the kernel matrix
     labels: Ints
     costs: Floats

@@ -7,11 +7,12 @@ in the correlation of phases over time (the idea of GCC-PHAT: Knapp and Carter 1
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
 from enum import Enum, auto
 from itertools import combinations
 
 import numpy as np
+from msgspec import Struct
+from msgspec.structs import replace
 
 from voxage.audio.blocks import ChannelId
 from voxage.audio.crosstalk.spectrogram import TINY, Spectrogram, block_sums, delayed, smoothed
@@ -42,8 +43,7 @@ class CrosstalkKind(Enum):
     ECHO = auto()  # a fainter copy, delayed
 
 
-@dataclass(frozen=True)
-class CrosstalkPath:
+class CrosstalkPath(Struct, frozen=True):
     """A copy of the `source` channel that reaches the `target` channel `lag` frames later.
 
     `gains` is the ratio of powers in each bin, and `gain_db` that of the whole band. In mutual

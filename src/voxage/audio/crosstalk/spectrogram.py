@@ -1,11 +1,11 @@
 """The view of a channel in which channels are compared: the telephone band, every 10 ms."""
 
-from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, TypeAlias
 
 import numpy as np
 import soxr
+from msgspec import Struct
 from numpy.typing import NDArray
 
 from voxage.audio.frames import FRAMES_PER_S, count_frames, frame_signal
@@ -31,8 +31,7 @@ _DECAY_A_FRAME = 0.84
 _DECAY_FRAMES = (1, 2, 4, 8, 16)
 
 
-@dataclass(frozen=True)
-class Spectrogram:
+class Spectrogram(Struct, frozen=True, dict=True):
     """`power` and `phase` (of modulus 1, or 0 in silence) have shape (n_frames, n_bins)."""
 
     power: Floats

@@ -1,10 +1,10 @@
 """Split each window into its channels, with the crosstalk between them masked out."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from itertools import combinations
 
 import numpy as np
+from msgspec import Struct
 
 from voxage.audio.blocks import ChannelId, none_numbered
 from voxage.audio.crosstalk.grouping import ChannelGroup, ChannelGrouper
@@ -25,8 +25,7 @@ from voxage.core.errors import AudioError
 _CONTEXT_S = 2
 
 
-@dataclass(frozen=True)
-class MaskedChannel:
+class MaskedChannel(Struct, frozen=True):
     """One window of one channel.
 
     Attributes

@@ -14,13 +14,14 @@ from bisect import bisect_right
 from collections import deque
 from collections.abc import Generator, Hashable, Iterator
 from contextlib import closing, contextmanager
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from fractions import Fraction
 from operator import attrgetter
 from pathlib import Path
 from typing import IO, BinaryIO, cast
 
 import numpy as np
+from msgspec import Struct, field, structs
 
 from voxage.audio.blocks import Block
 from voxage.audio.decoding.byte_stream import Encoded, ReopenedFile
@@ -39,8 +40,7 @@ _MAX_SEEN = 1024
 _MAX_SPILLED_BYTES = 1 << 33  # of the paused files but the last
 
 
-@dataclass
-class _Entry:
+class _Entry(Struct):
     """A block. If it is on disk, its samples are only a shape."""
 
     block: Block
@@ -48,8 +48,7 @@ class _Entry:
     offset: int | None = None
 
 
-@dataclass
-class _TrackQueue:
+class _TrackQueue(Struct):
     entries: deque[_Entry] = field(default_factory=deque)
     in_memory_s: Fraction = Fraction(0)
     needed_from_s: Fraction = Fraction(0)
@@ -162,14 +161,14 @@ class BlockBuffer:
             ) from error
         self.n_spilled_bytes += samples.nbytes
         shape_only = np.broadcast_to(np.float32(0), samples.shape)
-        return _Entry(replace(entry.block, samples=shape_only), entry.end_s, offset)
+        return _Entry(structs.replace(entry.block, samples=shape_only), entry.end_s, offset)
 
     def _load(self, entry: _Entry) -> Block:
         if entry.offset is None or self._file is None:
             return entry.block
         self._file.seek(entry.offset)
         samples = np.frombuffer(self._file.read(entry.block.samples.nbytes), np.float32)
-        return replace(entry.block, samples=samples.reshape(entry.block.samples.shape))
+        return structs.replace(entry.block, samples=samples.reshape(entry.block.samples.shape))
 
 
 class _PausedBuffers:

@@ -1,7 +1,6 @@
 """From the bytes of an input to blocks: every part and every audio track, on one timeline."""
 
 from collections.abc import Generator, Iterator
-from dataclasses import dataclass
 from fractions import Fraction
 from itertools import count
 from typing import TypeAlias
@@ -9,6 +8,7 @@ from typing import TypeAlias
 import av
 from av.audio.stream import AudioStream
 from av.container import InputContainer
+from msgspec import Struct
 
 from voxage.audio.blocks import Block, none_numbered
 from voxage.audio.decoding.byte_stream import ByteStream, Encoded, open_bytes
@@ -30,8 +30,7 @@ from voxage.core.errors import AudioError
 NO_AUDIO = "the file holds no audio that can be decoded. Copy or export it again."
 
 
-@dataclass(frozen=True)
-class Tracks:
+class Tracks(Struct, frozen=True):
     """It comes before the blocks of each part."""
 
     decoded: tuple[int, ...]
@@ -39,8 +38,7 @@ class Tracks:
     skips_ahead: bool = False  # the blocks begin shortly before the start that was asked for
 
 
-@dataclass(frozen=True)
-class Cut:
+class Cut(Struct, frozen=True):
     """The file ends before it should."""
 
     at_s: float

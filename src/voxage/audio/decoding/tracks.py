@@ -4,7 +4,6 @@ import math
 from collections import deque
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
 from fractions import Fraction
 from typing import Any, cast
 
@@ -13,6 +12,7 @@ import numpy as np
 from av.audio.frame import AudioFrame
 from av.audio.stream import AudioStream
 from av.container import InputContainer
+from msgspec import Struct
 from numpy.typing import NDArray
 
 from voxage.audio.blocks import BLOCK_SAMPLES, Block, check_shape, to_float32
@@ -43,16 +43,14 @@ _ALIGNMENT_BYTES = 8  # some writers count the padding of a chunk among its samp
 _DTYPES = {"u8": "u1", "s16": "i2", "s32": "i4", "s64": "i8", "flt": "f4", "dbl": "f8"}
 
 
-@dataclass(frozen=True)
-class Damage:
+class Damage(Struct, frozen=True):
     """Where audio could not be read, and how much of it, if that is known."""
 
     at_s: float
     duration_s: float = 0.0
 
 
-@dataclass(frozen=True)
-class Input:
+class Input(Struct, frozen=True):
     """An open container, with what its bytes say that FFmpeg does not."""
 
     stream: ByteStream

@@ -6,8 +6,9 @@ each count only their own. FFmpeg stops where the first header says.
 
 import re
 import zlib
-from dataclasses import dataclass
 from typing import Literal
+
+from msgspec import Struct
 
 from voxage.audio.decoding.byte_stream import ByteStream
 from voxage.audio.decoding.signatures import declared_bytes, id3_bytes, is_placeholder
@@ -29,8 +30,7 @@ _OTHER_TAG = re.compile(
 _PLAIN_CODECS = (1, 3, 6, 7, 0xFFFE)  # integers, floats, A-law, mu-law, and the extensible format
 
 
-@dataclass(frozen=True)
-class WavHeader:
+class WavHeader(Struct, frozen=True):
     """Positions count from the start of the stream. An end that was left open is None."""
 
     byte_order: Literal["little", "big"]
@@ -41,8 +41,7 @@ class WavHeader:
     file_end: int | None
 
 
-@dataclass(frozen=True)
-class TrailingData:
+class TrailingData(Struct, frozen=True):
     """What follows the samples that a header counts, past any tags. At the end, there is none."""
 
     kind: Literal["samples", "file", "junk"]

@@ -50,12 +50,13 @@ def is_gzipped(path: Path) -> bool:
 
 def read_table(source: Path | DataFrame) -> "TextTable":
     """A manifest's columns. A file with an unknown extension is read as delimited text."""
-    from voxage.corpus.formats import table, typed
+    from voxage.corpus.formats.table import TextTable
+
+    if isinstance(source, Path) and table_format(source) not in ("parquet", "jsonl"):
+        return TextTable.of_sheet(source)
+    from voxage.corpus.formats import typed
 
     if not isinstance(source, Path):
         return typed.read_frame(source)
-    if table_format(source) == "parquet":
-        return typed.read_parquet(source)
-    if table_format(source) == "jsonl":
-        return typed.read_json_lines(source)
-    return table.TextTable.of_sheet(source)
+    read = typed.read_parquet if table_format(source) == "parquet" else typed.read_json_lines
+    return read(source)
