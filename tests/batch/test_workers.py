@@ -12,8 +12,13 @@ import pytest
 import voxage
 from tests.commands import command, json_lines, run, run_process
 from tests.voices import MAN, WOMAN
+from voxage.batch.groups import grouped
+from voxage.batch.jobs import Predictor
+from voxage.batch.pool import WorkerPool
 from voxage.core.parallel import n_cores
 from voxage.corpus.inputs import ClipLister
+from voxage.inference.diarisation import Diariser
+from voxage.inference.estimates import Estimator
 
 
 def workers_of(process):
@@ -89,6 +94,32 @@ def test_a_worker_that_is_killed_from_outside_costs_nothing(model, clips):
     for worker in workers_of(psutil.Process()):
         worker.kill()
     assert [first, *records] == expected
+
+
+def test_a_file_that_hangs_in_a_group_costs_only_its_own_record(model, tmp_path):
+    os.mkfifo(stuck := tmp_path / "stuck.wav")
+    clips = [voxage.Clip(str(path), name=path.name) for path in (MAN, stuck, WOMAN)]
+    with WorkerPool(
+        Predictor(Estimator(Diariser(model.classifier), "population", None)), 1
+    ) as pool:
+        records = [result.records[0] for result in pool.run_all(clips)]
+    assert [each.gender for each in records] == ["male", None, "female"]
+    assert "no audio for 1 s" in records[1].error
+
+
+def test_only_small_clips_are_grouped_and_their_order_is_kept(tmp_path):
+    os.mkfifo(pipe := tmp_path / "pipe.wav")
+    (large := tmp_path / "large.wav").write_bytes(bytes(1000))
+    sources = [bytes(400)] * 3 + [str(large), b"a", str(pipe), *[b"b"] * 4, "missing.wav"]
+    groups = list(grouped(map(voxage.Clip, sources), lambda _: 3, most_bytes=1000))
+    assert [len(group) for group in groups] == [2, 1, 1, 1, 1, 3, 2]
+    assert [clip.source for group in groups for clip in group] == sources
+
+
+def test_a_batch_long_enough_for_groups_keeps_its_order(model, clips):
+    paths = [*sorted(clips.iterdir()), Path("missing.wav")]
+    expected = [record for path in paths for record in model.predict_many([path])]
+    assert list(model.predict_many(paths * 4)) == expected * 4
 
 
 def test_workers_end_with_a_parent_that_is_killed(clips):

@@ -1,6 +1,7 @@
 """All of the GPU's path that can run without one. The CPU's provider stands in for CUDA's."""
 
-import pickle
+import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -10,9 +11,12 @@ import pytest
 
 import voxage
 from tests.commands import run
-from tests.voices import MAN, WOMAN
+from tests.voices import MAN, WOMAN, samples_of
+from voxage.encoders.batching import MOST_PIECES
+from voxage.encoders.checkpoint import load_weights
+from voxage.encoders.encoder import front_ends
 from voxage.features import onnx_session
-from voxage.features.float_graph import in_float
+from voxage.features.gpu_graph import in_float
 from voxage.features.onnx_session import OnnxNetwork
 from voxage.model.storage import SHIPPED, load_classifier
 from voxage.training.onnx_graph import Graph
@@ -61,15 +65,83 @@ def test_the_answers_are_near_those_of_the_cpu(name, stand_in, request):
         assert np.dot(found.embedding, expected.embedding) > 0.99
 
 
-def test_workers_are_told_the_device_though_they_hold_the_same_model(model, stand_in):
-    """The stand-in is only in this process, so a worker that looks for CUDA must fail."""
-    list(model.predict_many([MAN, WOMAN]))
+@pytest.mark.parametrize("name", ["compact", "wav2vec2"])
+def test_each_clip_of_a_batch_gets_the_frames_that_it_gets_alone(name, stand_in, request):
+    if name == "wav2vec2":
+        request.getfixturevalue("corpora")
+    model = voxage.load("default" if name == "compact" else "large", device="cuda")
+    encoder, rng = model.classifier.extractor.encoders[name], np.random.default_rng(7)
+    network, pieces = encoder.open(), []
+
+    def keep(features):
+        pieces.append(features)
+        return network(features)
+
+    # From the shortest input up, and a loud one before a faint one.
+    clips = [(MAN, 1, 40_000), (WOMAN, 1e-3, 24_000), (MAN, 1, 320), (WOMAN, 1, 40_000)]
+    clips += [(MAN, rng.uniform(0.1, 1), rng.integers(640, 30_000)) for _ in range(3)]
+    for path, gain, n_samples in clips:
+        samples = np.float32(gain) * samples_of(path)[9000:][:n_samples]
+        front_ends()[encoder.spec.front_end].encode(keep, samples, encoder.spec)
+    checkpoint = encoder.spec.checkpoint
+    alone = OnnxNetwork(
+        in_float(encoder.graph), checkpoint and load_weights(checkpoint, encoder.graph)
+    )
+    for piece, found in zip(pieces, network.run_batch(pieces), strict=True):
+        expected = alone(piece)
+        assert found.shape == expected.shape
+        assert np.linalg.norm(found - expected) < 0.01 * np.linalg.norm(expected)
+
+
+def test_what_arrives_during_a_run_makes_the_next_batch(stand_in, monkeypatch):
+    network = voxage.load(device="cuda").classifier.extractor.encoders["compact"].open()
+    pieces = [np.full((4 * n, 257), n, np.float32) for n in range(1, MOST_PIECES + 5)]
+    run_batch, sizes = network.run_batch, []
+
+    def slow_at_first(batch):
+        deadline = time.monotonic() + 20
+        while not sizes and len(batch) + len(network._waiting) < len(pieces):
+            assert time.monotonic() < deadline
+            time.sleep(0.01)
+        sizes.append(len(batch))
+        return run_batch(batch)
+
+    monkeypatch.setattr(network, "run_batch", slow_at_first)
+    with ThreadPoolExecutor(len(pieces)) as threads:
+        frames = list(threads.map(network, pieces))
+    assert [len(each) for each in frames] == [len(each) // 2 for each in pieces]
+    assert sum(sizes) == len(pieces) and len(sizes) <= 3 and max(sizes) <= MOST_PIECES
+
+
+def test_workers_leave_the_gpu_to_this_process(model, stand_in, monkeypatch):
+    """The stand-in is only here, so a worker that looked for CUDA itself would fail."""
+    on_cpu = list(model.predict_many([MAN, WOMAN]))
     floats = voxage.load(device="cuda")
-    assert pickle.loads(pickle.dumps(floats.classifier)).device == "cuda"
-    with pytest.raises(voxage.UsageError, match="no CUDAExecutionProvider"):
-        list(floats.predict_many([MAN, WOMAN]))
+    expected = floats.predict(MAN) + floats.predict(WOMAN)
+    found = list(floats.predict_many([MAN, WOMAN] * 3))
+    assert [x.gender for x in found] == ["male", "female"] * 3
+    assert [x.age for x in found] == pytest.approx([x.age for x in expected] * 3, abs=0.2)
+
+    def run_out(_):
+        raise MemoryError("the GPU is full")
+
+    network = floats.classifier.extractor.encoders["compact"].open()
+    monkeypatch.setattr(network, "run_batch", run_out)
+    assert ["the GPU is full" in x.error for x in floats.predict_many([MAN, WOMAN])] == [True] * 2
+    assert list(model.predict_many([MAN, WOMAN])) == on_cpu
     with pytest.raises(voxage.UsageError, match="Ray's tasks run on CPUs"):
         floats.predict(MAN, ray="auto")
+
+
+def test_a_stream_and_a_model_that_takes_no_batches_run_there_too(stand_in):
+    floats = voxage.load(device="cuda")
+    stream = floats.stream(16000)
+    for chunk in np.array_split(samples_of(MAN), 20):
+        stream.feed(chunk)
+    assert stream.finish().age == pytest.approx(floats.predict(MAN)[0].age, abs=0.3)
+    old = voxage.load(FORMAT_1, device="cuda")
+    expected = [voxage.load(FORMAT_1).predict(path)[0].label for path in (MAN, WOMAN)]
+    assert [each.label for each in old.predict_many([MAN, WOMAN])] == expected
 
 
 def test_a_missing_provider_is_named():

@@ -5,20 +5,20 @@
 
 import atexit
 import os
-import threading
 import time
-from contextlib import nullcontext
-from typing import Self
+from collections.abc import Callable
+from typing import Self, cast
 
 from voxage.batch.jobs import Job, Result
 from voxage.batch.process import DEATH, TIMED_OUT, WorkerProcess
+from voxage.batch.worker import Assignment
+from voxage.core.arrays import Floats
 from voxage.core.errors import VoxageError
 from voxage.core.parallel import n_cores
 from voxage.core.watchdog import describe_stall
 from voxage.corpus.clips import Clip
 
 _MOST_STARTED_EARLY = 8
-_MOST_ON_GPU = 8  # each holds a CUDA context and the weights in the GPU's memory
 
 
 class _ClipWorker(WorkerProcess):
@@ -29,7 +29,9 @@ class _ClipWorker(WorkerProcess):
     def send_job(self, job: Job) -> None:
         if job.key != self._job_key:
             self._job_key = None
-            self.ask(job)
+            encoders = job.estimator.classifier.extractor.encoders
+            on_gpu = {k: x.open().has_state for k, x in encoders.items() if x.device != "cpu"}
+            self.ask(Assignment(job, on_gpu))
             self._job_key = job.key
 
 
@@ -38,13 +40,12 @@ _idle: list[_ClipWorker] = []
 
 
 class WorkerPool:
-    """The workers of one batch. Threads share it, and each takes a worker for one clip."""
+    """The workers of one batch. Threads share it, and each takes a worker for a few clips."""
 
     def __init__(self, job: Job, timeout_s: float, cores_each: int = 1) -> None:
         self._job, self._timeout_s, self._cores_each = job, timeout_s, cores_each
         self._busy: set[_ClipWorker] = set()
         self._is_closed = False
-        self._place = nullcontext() if job.device == "cpu" else threading.Semaphore(_MOST_ON_GPU)
 
     def __enter__(self) -> Self:
         return self
@@ -56,34 +57,46 @@ class WorkerPool:
 
     def run(self, clip: Clip) -> Result:
         """A death may be no fault of the file's, so a fresh worker tries once more."""
-        with self._place:
-            reply = None if self._is_closed else self._attempt(_take_worker(), clip)
-            if reply is None and not self._is_closed:
-                reply = self._attempt(_ClipWorker(), clip)
+        replies = self._attempt(_take_worker, [clip]) or self._attempt(_ClipWorker, [clip])
+        return self._result(clip, replies[0] if replies else "it crashed the decoder.")
+
+    def run_all(self, clips: list[Clip]) -> list[Result]:
+        """In one worker. If it dies, each clip is run by itself, to find the one at fault."""
+        if len(clips) > 1 and (replies := self._attempt(_take_worker, clips)):
+            return list(map(self._result, clips, replies))
+        return list(map(self.run, clips))
+
+    def _result(self, clip: Clip, reply: object) -> Result:
         if isinstance(reply, VoxageError):
             raise reply
         if isinstance(reply, Result):
             return reply
-        return self._job.unreadable(clip, str(reply or "it crashed the decoder."))
+        return self._job.unreadable(clip, str(reply))
 
-    def _attempt(self, worker: _ClipWorker, clip: Clip) -> object:
-        """The worker's reply, a sentence if it hung, or None if it died."""
-        self._busy.add(worker)
+    def _attempt(self, take: Callable[[], _ClipWorker], clips: list[Clip]) -> list[object]:
+        """A reply for each clip, a sentence if a lone one hung, or nothing if the worker died."""
+        if self._is_closed:
+            return []
+        self._busy.add(worker := take())
         started = None
         try:
             worker.send_job(self._job)
             started = time.monotonic()
-            reply = worker.ask((clip, self._timeout_s, self._cores_each))
+            replies = worker.ask((clips, self._timeout_s, self._cores_each), self._encode)
         except DEATH:
             worker.stop()
             has_hung = started and time.monotonic() - started >= self._timeout_s
-            if has_hung and worker.process.returncode == TIMED_OUT:
-                return describe_stall(self._timeout_s)
-            return None
+            if has_hung and worker.process.returncode == TIMED_OUT and len(clips) == 1:
+                return [describe_stall(self._timeout_s)]
+            return []
         finally:
             self._busy.discard(worker)
         _idle.append(worker)
-        return reply
+        return cast(list[object], replies)
+
+    def _encode(self, name: str, features: Floats) -> Floats:
+        """Only this process opens a GPU, so that the clips of all workers share its batches."""
+        return self._job.estimator.classifier.extractor.encoders[name].open()(features)
 
 
 def start_workers() -> None:

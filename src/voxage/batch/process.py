@@ -7,10 +7,11 @@ import pickle
 import signal
 import subprocess
 import sys
+import threading
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
-from typing import Any, NoReturn
+from typing import Any, BinaryIO, NamedTuple, NoReturn
 
 from voxage.core.parallel import ONE_THREAD
 
@@ -18,6 +19,12 @@ DEATH = (OSError, EOFError, pickle.UnpicklingError)  # what one end sees when th
 TIMED_OUT = 1 if sys.platform == "win32" else -signal.SIGALRM  # the status after `exit_after`
 # Else glibc gives each clip's arrays back to the system, and the next clip faults them in again.
 _KEEP_MEMORY = {"MALLOC_MMAP_THRESHOLD_": str(1 << 25), "MALLOC_TRIM_THRESHOLD_": str(1 << 26)}
+
+_asking = threading.Lock()
+
+
+class _Question(NamedTuple):
+    arguments: tuple[object, ...]
 
 
 class WorkerProcess:
@@ -33,7 +40,17 @@ class WorkerProcess:
             start_new_session=True,  # Ctrl-C is for the parent, whose end is also the worker's
         )
 
-    def ask(self, request: object) -> object:
+    def ask(self, request: object, answer: Callable[..., object] | None = None) -> object:
+        """`answer` is called with whatever the process gives to `ask_parent` meanwhile."""
+        while isinstance(reply := self._exchange(request), _Question):
+            assert answer
+            try:
+                request = answer(*reply.arguments)
+            except Exception as error:  # which might not survive pickling
+                request = RuntimeError(str(error))
+        return reply
+
+    def _exchange(self, request: object) -> object:
         assert self.process.stdin and self.process.stdout
         pickle.dump(request, self.process.stdin, pickle.HIGHEST_PROTOCOL)
         self.process.stdin.flush()
@@ -47,8 +64,7 @@ class WorkerProcess:
 
 def answer_requests(reply_to: Callable[[Any], object], idle_s: float | None) -> NoReturn:
     """Until the parent has gone, or has asked nothing for `idle_s`."""
-    replies = os.fdopen(os.dup(1), "wb")
-    os.dup2(_nowhere(), 1)  # what a library prints must not be taken for a reply
+    _replies()
     if sys.platform != "win32":  # the alarm must end this process, whatever its parent set up
         signal.signal(signal.SIGALRM, signal.SIG_DFL)
         signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGALRM])
@@ -58,9 +74,31 @@ def answer_requests(reply_to: Callable[[Any], object], idle_s: float | None) -> 
         while True:  # with no variable for the request, so an idle process holds on to no audio
             reply = reply_to(pickle.load(sys.stdin.buffer))
             exit_after(idle_s)
-            replies.write(pickle.dumps(reply, pickle.HIGHEST_PROTOCOL))
-            replies.flush()
+            _send(reply)
     os._exit(0)  # at once: from Python 3.13, dropping an unsent reply prints an error
+
+
+def ask_parent(*arguments: object) -> object:
+    """From any thread, while a request is being answered."""
+    with _asking:
+        _send(_Question(arguments))
+        answer = pickle.load(sys.stdin.buffer)
+    if isinstance(answer, RuntimeError):
+        raise answer
+    return answer
+
+
+def _send(message: object) -> None:
+    _replies().write(pickle.dumps(message, pickle.HIGHEST_PROTOCOL))
+    _replies().flush()
+
+
+@cache
+def _replies() -> BinaryIO:
+    """Standard output, taken over so that what a library prints cannot pass for a reply."""
+    replies = os.fdopen(os.dup(1), "wb")
+    os.dup2(_nowhere(), 1)
+    return replies
 
 
 def exit_after(seconds: float | None) -> None:

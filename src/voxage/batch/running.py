@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import NoReturn, TypeVar
 
 from voxage.audio import Source
+from voxage.batch.groups import grouped
 from voxage.batch.jobs import Job, Result
 from voxage.batch.pool import WorkerPool
 from voxage.core.errors import AudioError, UsageError, option
@@ -20,6 +21,9 @@ Outcome = TypeVar("Outcome")
 
 # These mean something else in another process.
 _OWN_FILES = ("/dev/fd/", "/dev/stdin", "/proc/self/")
+_GROUP_CLIPS, _GROUP_BYTES = 8, 1 << 19
+# Groups grow with the batch, so that its last one keeps no core waiting for long.
+_GROWTH_CLIPS_PER_CORE = 8
 
 
 def run_batch(
@@ -74,9 +78,17 @@ def _run_locally(
         yield from map(here, first)
         return
     with WorkerPool(job, timeout_s, cores_each=max(n_cores() // len(first), 1)) as pool:
-        yield from map_over_cores(
-            lambda clip: pool.run(clip) if _can_travel(clip) else here(clip), chain(first, clips)
+
+        def run_group(group: list[Clip]) -> list[Result]:
+            if all(map(_can_travel, group)):
+                return pool.run_all(group)
+            return [pool.run(clip) if _can_travel(clip) else here(clip) for clip in group]
+
+        step = _GROWTH_CLIPS_PER_CORE * n_cores()
+        groups = grouped(
+            chain(first, clips), lambda n: min(1 + n // step, _GROUP_CLIPS), _GROUP_BYTES
         )
+        yield from chain.from_iterable(map_over_cores(run_group, groups))
 
 
 def _can_travel(clip: Clip) -> bool:

@@ -10,11 +10,12 @@ from typing import Literal
 import numpy as np
 from msgspec import UNSET, Struct, UnsetType
 
-from voxage.audio.frames import count_frames, fill_up, frames_in
-from voxage.core.arrays import Bools, Floats
+from voxage.audio.frames import FRAMES_PER_S, count_frames, fill_up, frames_in
+from voxage.core.arrays import Bools, Floats, NamedArrays
 from voxage.core.errors import ModelError, UsageError
 from voxage.core.parallel import fork_safe_lock
 from voxage.core.settings import Milliseconds, Settings
+from voxage.encoders.batching import BatchingNetwork
 from voxage.encoders.checkpoint import Checkpoint, load_weights
 from voxage.features.onnx_session import Device, Network, OnnxNetwork
 
@@ -32,10 +33,13 @@ class FrontEnd(Struct, frozen=True):
         Runs the graph on mono samples, and returns one row for every whole hop.
     hops_ms
         The values of `EncoderSpec.hop_ms` that it supports.
+    inputs_per_s
+        The rows or the samples that it gives the graph.
     """
 
     encode: Callable[[Network, Floats, "EncoderSpec"], Floats]
     hops_ms: tuple[int, ...]
+    inputs_per_s: int = FRAMES_PER_S
 
 
 @cache
@@ -138,6 +142,10 @@ class Encoder:
                 self._network = self._network or self._checked_network()
         return self._network
 
+    def run_by(self, network: OnnxNetwork) -> None:
+        """Use a network that is open elsewhere, in place of opening the graph."""
+        self._network = network
+
     def frames(self, samples: Floats) -> Floats:
         """One row for every whole hop, from samples at the spec's rate."""
         return self._run(self.open(), samples)
@@ -161,12 +169,18 @@ class Encoder:
     def _run(self, network: Network, samples: Floats) -> Floats:
         return front_ends()[self.spec.front_end].encode(network, samples, self.spec)
 
+    def _new_network(self, weights: NamedArrays | None) -> OnnxNetwork:
+        if self.device == "cpu":
+            return OnnxNetwork(self.graph, weights)
+        inputs_per_s = front_ends()[self.spec.front_end].inputs_per_s
+        return BatchingNetwork(self.graph, weights, inputs_per_s * self.spec.hop_ms // 1000)
+
     def _checked_network(self) -> OnnxNetwork:
         spec = self.spec
         weights = load_weights(spec.checkpoint, self.graph) if spec.checkpoint else None
         probe = np.sin(np.arange(round(_PROBE_S * spec.sample_rate), dtype=np.float32))
         try:
-            network = OnnxNetwork(self.graph, weights, self.device)
+            network = self._new_network(weights)
             frames = self._run(network, probe)
         except UsageError:
             raise

@@ -9,7 +9,7 @@ import numpy as np
 
 from voxage.core.arrays import Floats
 from voxage.encoders.checkpoint import Checkpoint
-from voxage.encoders.encoder import EncoderSpec, FrontEnd
+from voxage.encoders.encoder import SAMPLE_RATE, EncoderSpec, FrontEnd
 from voxage.features.onnx_session import Network
 
 HOP_SAMPLES = 320  # 20 ms at 16 kHz
@@ -33,4 +33,4 @@ def _encode(network: Network, samples: Floats, spec: EncoderSpec) -> Floats:
     return np.concatenate([network((x - x.mean()) / (x.std() + 1e-12)) for x in pieces])
 
 
-FRONT_END = FrontEnd(_encode, hops_ms=(20,))
+FRONT_END = FrontEnd(_encode, hops_ms=(20,), inputs_per_s=SAMPLE_RATE)

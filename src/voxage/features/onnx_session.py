@@ -6,12 +6,15 @@ from collections.abc import Callable
 from contextlib import redirect_stdout
 from typing import Any, Literal, TypeAlias, get_args
 
+import numpy as np
+
 from voxage.core.arrays import Floats, NamedArrays
 from voxage.core.errors import UsageError
 
 Network: TypeAlias = Callable[[Floats], Floats]
 Device: TypeAlias = Literal["cpu", "cuda"]
 
+LENGTHS = "lengths"
 GPU_PROVIDER = "CUDAExecutionProvider"
 # Inputs differ in length, and by default cuDNN would time every algorithm for each new one.
 _GPU_OPTIONS = {"cudnn_conv_algo_search": "HEURISTIC"}
@@ -48,12 +51,13 @@ def _open_on_gpu(onnxruntime: Any, graph: bytes, options: Any) -> Any:
             f"this ONNX Runtime has no {GPU_PROVIDER}. Uninstall onnxruntime, and then: "
             'pip install "onnxruntime-gpu[cuda,cudnn]"'
         )
-    from voxage.features.float_graph import in_float  # it needs an extra
+    from voxage.features.gpu_graph import in_batches, in_float  # it needs an extra
 
+    graph = in_batches(in_float(graph), LENGTHS)
     with redirect_stdout(sys.stderr):
         onnxruntime.preload_dlls()
         providers = [(GPU_PROVIDER, _GPU_OPTIONS)]
-        session = onnxruntime.InferenceSession(in_float(graph), options, providers=providers)
+        session = onnxruntime.InferenceSession(graph, options, providers=providers)
     if GPU_PROVIDER not in session.get_providers():
         raise UsageError(
             "ONNX Runtime cannot start CUDA. Check that nvidia-smi shows a GPU with free memory, "
@@ -66,7 +70,8 @@ def _open_on_gpu(onnxruntime: Any, graph: bytes, options: Any) -> Any:
 class OnnxNetwork:
     """A graph that is called with one input, and gives one output. Threads may share it.
 
-    It may also have state: inputs with defaults, and an output for each, in the same order.
+    It may also have state: inputs with defaults, and an output for each, in the same order. And it
+    takes batches if it has the input `LENGTHS`.
     """
 
     def __init__(
@@ -77,13 +82,24 @@ class OnnxNetwork:
         self._outputs = [each.name for each in session.get_outputs()]
         self._states = [each.name for each in session.get_overridable_initializers()]
         self.has_state = 0 < len(self._states) == len(self._outputs) - 1
+        self.takes_batches = any(each.name == LENGTHS for each in session.get_inputs())
 
     def __call__(self, features: Floats) -> Floats:
-        output: Floats = self._session.run(self._outputs[:1], {self._input: features})[0]
+        return self.run_padded(features, [len(features)])
+
+    def run_padded(self, features: Floats, lengths: list[int]) -> Floats:
+        """Pieces of these lengths, each padded to one length and laid end to end."""
+        output: Floats = self._session.run(self._outputs[:1], self._inputs(features, lengths))[0]
         return output
 
     def resume(self, features: Floats, state: list[Floats]) -> tuple[Floats, list[Floats]]:
         """The output, and the state for the next run. The first run has an empty state."""
-        inputs = {self._input: features, **dict(zip(self._states, state, strict=False))}
+        inputs = self._inputs(features, [len(features)])
+        inputs.update(zip(self._states, state, strict=False))
         output, *state = self._session.run(self._outputs, inputs)
         return output, state
+
+    def _inputs(self, features: Floats, lengths: list[int]) -> NamedArrays:
+        if self.takes_batches:
+            return {self._input: features, LENGTHS: np.array(lengths, np.int64)}
+        return {self._input: features}

@@ -8,6 +8,7 @@ import onnx
 from onnx import TensorProto, helper, numpy_helper
 
 from voxage.core.arrays import Floats
+from voxage.features.onnx_session import LENGTHS
 
 _OPSET, _IR_VERSION = 17, 9
 _RUNTIME_OPERATORS = {"DynamicQuantizeMatMul", "Gelu", "QGemm"}
@@ -32,6 +33,7 @@ class Graph:
         self._nodes: list[onnx.NodeProto] = []
         self._constants: list[TensorProto] = []
         self._states: list[tuple[str, str, list[int]]] = []  # input, output and shape
+        self._takes_batches = False
 
     def __call__(self, operator: str, *inputs: Value, **attributes: Any) -> str:
         """Add a node, and return the name of its output."""
@@ -48,6 +50,11 @@ class Graph:
         tensor.external_data.add(key="location", value="weights")
         self._constants.append(tensor)
         return name
+
+    def lengths(self) -> str:
+        """An input that says how long each piece of a batch is, without its padding."""
+        self._takes_batches = True
+        return LENGTHS
 
     def int8_linear(self, rows: str, weights: Value, scales: Value, bias: Value = "") -> str:
         """rows @ (weights * scales) + bias, with the rows quantised as they arrive."""
@@ -90,12 +97,13 @@ class Graph:
         self._states.append((past, following, shape))
         return joined
 
-    def patches(self, rows: str, kernel: int, stride: int, width: int) -> str:
+    def patches(self, rows: str, kernel: int, stride: int, width: int, axis: int = 0) -> str:
         """Each output step's `kernel` input rows side by side: a convolution is then a product."""
-        n_rows = self("Squeeze", self("Shape", rows, end=1))
+        n_rows = self("Squeeze", self("Shape", rows, start=axis, end=axis + 1))
         starts = self("Range", 0, self("Sub", n_rows, kernel - 1), stride)
         indices = self("Add", self("Unsqueeze", starts, [1]), list(range(kernel)))
-        return self("Reshape", self("Gather", rows, indices), [-1, kernel * width])
+        shape = [0] * axis + [-1, kernel * width]
+        return self("Reshape", self("Gather", rows, indices, axis=axis), shape)
 
     def serialise(
         self,
@@ -117,6 +125,10 @@ class Graph:
             [helper.make_tensor_value_info(n, TensorProto.FLOAT, s) for n, s in outputs.items()],
             self._constants,
         )
+        if self._takes_batches:
+            graph.input.append(
+                helper.make_tensor_value_info(LENGTHS, TensorProto.INT64, ["n_pieces"])
+            )
         opsets = [helper.make_opsetid("", _OPSET), helper.make_opsetid("com.microsoft", 1)]
         model = helper.make_model(graph, opset_imports=opsets, ir_version=_IR_VERSION)
         return bytes(model.SerializeToString())

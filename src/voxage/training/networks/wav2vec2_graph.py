@@ -1,8 +1,8 @@
 """The first layers of wav2vec2-base as an ONNX graph without weights.
 
 The graph names each weight as the published checkpoint does, and reshapes and quantises it with
-nodes that ONNX Runtime folds away at load. Time comes first throughout, so every convolution
-but the positional one is a matrix product.
+nodes that ONNX Runtime folds away at load. Frames have the shape (n_pieces, n_frames, width)
+throughout, so every convolution but the positional one is a matrix product.
 """
 
 from collections.abc import Callable
@@ -10,6 +10,7 @@ from itertools import pairwise
 
 from onnx import TensorProto
 
+from voxage.encoders.wav2vec2 import HOP_SAMPLES, MARGIN_SAMPLES
 from voxage.training.onnx_graph import LARGEST_INT8_WEIGHT, Graph
 
 N_LAYERS = 3
@@ -26,8 +27,14 @@ _Layer = Callable[[str], str]
 
 
 def add_wav2vec2(graph: Graph) -> str:
-    """From `samples` (16 kHz, unit variance) to the third layer's 50 frames a second."""
-    patches, *first = _first_convolution(graph, "samples")
+    """From `samples` (16 kHz, unit variance) to the third layer's 50 frames a second.
+
+    The pieces of a batch lie end to end in both, with their padding.
+    """
+    samples = graph(
+        "Reshape", "samples", graph("Concat", graph("Shape", graph.lengths()), [-1], axis=0)
+    )
+    patches, *first = _first_convolution(graph, samples)
     layers = [_second_convolution(graph, *first)]
     layers += [_strided_convolution(graph, i, kernel) for i, kernel in enumerate(_KERNELS[1:], 2)]
     frames = _in_parts(graph, patches, layers[:_N_IN_PARTS])
@@ -35,24 +42,36 @@ def add_wav2vec2(graph: Graph) -> str:
         frames = layer(frames)
     frames = _layer_norm(graph, frames, "feature_projection.layer_norm", _CHANNELS)
     frames = _linear(graph, frames, "feature_projection.projection", _CHANNELS, WIDTH)
-    frames = graph("Add", frames, _positions(graph, frames))
+    present = _present(graph, frames, HOP_SAMPLES + 2 * MARGIN_SAMPLES, HOP_SAMPLES)
+    frames = graph("Add", frames, _positions(graph, graph("Mul", frames, present)))
     frames = _layer_norm(graph, frames, "encoder.layer_norm", WIDTH)
+    unheard = graph("Reshape", graph("Mul", graph("Sub", present, 1.0), 1e9), [0, 1, 1, -1])
     for index in range(N_LAYERS):
-        frames = _transformer_layer(graph, frames, f"encoder.layers.{index}")
-    return frames
+        frames = _transformer_layer(graph, frames, unheard, f"encoder.layers.{index}")
+    return graph("Reshape", frames, [-1, WIDTH])
+
+
+def _present(graph: Graph, frames: str, n_seen: int, hop: int) -> str:
+    """Of shape (n_pieces, n_frames, 1): 1 where the samples that a frame sees are no padding."""
+    n_frames = graph("Squeeze", graph("Shape", frames, start=1, end=2))
+    ends = graph("Add", graph("Mul", graph("Range", 0, n_frames, 1), hop), n_seen)
+    is_present = graph("LessOrEqual", ends, graph("Unsqueeze", graph.lengths(), [1]))
+    return graph("Unsqueeze", graph("Cast", is_present, to=TensorProto.FLOAT), [2])
 
 
 def _in_parts(graph: Graph, patches: str, layers: list[_Layer]) -> str:
     """Convolutions with a kernel of 3 and a stride of 2, on parts that overlap by their reach."""
     stride = 2 ** len(layers)
-    n_frames = graph("Div", graph("Sub", graph("Shape", patches, end=1), stride - 1), stride)
+    n_frames = graph(
+        "Div", graph("Sub", graph("Shape", patches, start=1, end=2), stride - 1), stride
+    )
     edges = [graph("Div", graph("Mul", n_frames, i), _N_PARTS) for i in range(_N_PARTS + 1)]
     parts = []
     for start, end in pairwise(graph("Mul", edge, stride) for edge in edges):
-        parts.append(graph("Slice", patches, start, graph("Add", end, stride - 1)))
+        parts.append(graph("Slice", patches, start, graph("Add", end, stride - 1), [1]))
         for layer in layers:
             parts[-1] = layer(parts[-1])
-    return graph("Concat", *parts, axis=0)
+    return graph("Concat", *parts, axis=1)
 
 
 def _weight(graph: Graph, name: str, *shape: int) -> str:
@@ -68,16 +87,22 @@ def _first_convolution(graph: Graph, samples: str) -> tuple[str, str, str]:
     name = "feature_extractor.conv_layers.0"
     filters = _weight(graph, f"{name}.conv.weight", _CHANNELS, 1, _FIRST_TAPS)
     filters = graph("Transpose", graph("Squeeze", filters, [1]))
-    patches = graph.patches(samples, _FIRST_TAPS, stride=5, width=1)
-    patches = graph("Sub", patches, graph("ReduceMean", patches, axes=[0]))
-    n_patches = graph("Cast", graph("Shape", patches, end=1), to=TensorProto.FLOAT)
-    covariance = graph("Div", graph("Gemm", patches, patches, transA=1), n_patches)
-    variances = graph("ReduceSum", graph("Mul", filters, graph("MatMul", covariance, filters)), [0])
+    patches = graph.patches(samples, _FIRST_TAPS, stride=5, width=1, axis=1)
+    present = _present(graph, patches, _FIRST_TAPS, 5)
+    weights = graph(
+        "Transpose", graph("Div", present, graph("ReduceSum", present, [1])), perm=[0, 2, 1]
+    )
+    patches = graph("Sub", patches, graph("MatMul", weights, patches))
+    weighted = graph("Mul", graph("Transpose", patches, perm=[0, 2, 1]), weights)
+    covariance = graph("MatMul", weighted, patches)
+    variances = graph("ReduceSum", graph("Mul", filters, graph("MatMul", covariance, filters)), [1])
     levels = _weight(graph, f"{name}.layer_norm.weight", _CHANNELS)
     gains = graph("Div", levels, graph("Sqrt", graph("Add", graph("Relu", variances), 1e-5)))
-    bias = graph("Unsqueeze", _weight(graph, f"{name}.layer_norm.bias", _CHANNELS), [0])
-    filters = graph("Concat", graph("Mul", filters, gains), bias, axis=0)
-    return graph("Pad", patches, [0, 0, 0, 1], 1.0), filters, graph("Abs", levels)
+    bias = graph(
+        "Expand", _weight(graph, f"{name}.layer_norm.bias", _CHANNELS), graph("Shape", gains)
+    )
+    filters = graph("Concat", graph("Mul", filters, gains), bias, axis=1)
+    return graph("Pad", patches, [0, 0, 0, 0, 0, 1], 1.0), filters, graph("Abs", levels)
 
 
 def _second_convolution(graph: Graph, filters: str, levels: str) -> _Layer:
@@ -90,23 +115,25 @@ def _second_convolution(graph: Graph, filters: str, levels: str) -> _Layer:
     norms = graph("ReduceL2", weights, axes=[0, 2], keepdims=0)
     bends = graph("Mul", graph("Mul", levels, levels), norms)
     bent = graph("Slice", _descending_order(graph, bends), [0], [_N_BENT])
-    bent_filters, levels = graph("Gather", filters, bent, axis=1), graph("Gather", levels, bent)
+    bent_filters, levels = graph("Gather", filters, bent, axis=2), graph("Gather", levels, bent)
     gains, levels = graph("Reciprocal", levels), graph("Unsqueeze", levels, [1])
     levelled = graph("Mul", graph("Gather", weights, bent, axis=1), levels)
     integers, scales = _quantised(graph, graph("Reshape", levelled, [-1, _CHANNELS]))
 
     rounded = graph("Mul", graph("Cast", integers, to=TensorProto.FLOAT), scales)
     rounded = graph("Div", graph("Reshape", rounded, [kernel, _N_BENT, _CHANNELS]), levels)
-    lost = graph("Sub", graph("MatMul", filters, weights), graph("MatMul", bent_filters, rounded))
-    lost = graph("Reshape", lost, [-1, _CHANNELS])
+    is_bent = graph("Equal", graph("Unsqueeze", graph("Range", 0, _CHANNELS, 1), [1]), bent)
+    rounded = graph("MatMul", graph("Cast", is_bent, to=TensorProto.FLOAT), rounded)
+    errors = graph("Mul", graph("Sub", weights, rounded), 0.5)
+    lost = graph("MatMul", graph("Unsqueeze", filters, [1]), errors)
+    lost = graph("Reshape", lost, [0, -1, _CHANNELS])
 
     def layer(patches: str) -> str:
         frames = graph("Mul", graph("Gelu", graph("MatMul", patches, bent_filters)), gains)
-        rows = graph.patches(frames, kernel, stride=2, width=_N_BENT)
-        peaks = graph("Max", graph("ReduceMax", rows, axes=[1]), 1e-2)
+        rows, peaks = _rows_and_peaks(graph, frames, kernel, _N_BENT, 1e-2)
         product = _product(graph, rows, peaks, integers, scales)
-        wide_patches = graph.patches(patches, kernel, stride=2, width=_FIRST_TAPS + 1)
-        return graph("Gelu", graph("Gemm", wide_patches, lost, product, alpha=0.5))
+        wide_patches = graph.patches(patches, kernel, stride=2, width=_FIRST_TAPS + 1, axis=1)
+        return graph("Gelu", graph("Add", graph("MatMul", wide_patches, lost), product))
 
     return layer
 
@@ -130,11 +157,19 @@ def _strided_convolution(graph: Graph, index: int, kernel: int) -> _Layer:
     quantised = _quantised(graph, weights)
 
     def layer(frames: str) -> str:
-        rows = graph.patches(frames, kernel, stride=2, width=_CHANNELS)
-        peaks = graph("Max", graph("ReduceMax", rows, axes=[1]), _LOWEST_GELU)
+        rows, peaks = _rows_and_peaks(graph, frames, kernel, _CHANNELS, _LOWEST_GELU)
         return graph("Gelu", _product(graph, rows, peaks, *quantised))
 
     return layer
+
+
+def _rows_and_peaks(
+    graph: Graph, frames: str, kernel: int, width: int, least: float
+) -> tuple[str, str]:
+    """The patches of a convolution with a stride of 2, and the largest value in each."""
+    peaks = graph.patches(graph("ReduceMax", frames, axes=[2]), kernel, stride=2, width=1, axis=1)
+    rows = graph.patches(frames, kernel, stride=2, width=width, axis=1)
+    return rows, graph("Max", graph("ReduceMax", peaks, axes=[2]), least)
 
 
 def _positions(graph: Graph, frames: str) -> str:
@@ -149,7 +184,7 @@ def _positions(graph: Graph, frames: str) -> str:
     detail = graph("Slice", detail, [half - _NEAR_TAPS], [half + _NEAR_TAPS], [2])
 
     # As images of height 1, for which ONNX Runtime has a far faster kernel.
-    image = graph("Unsqueeze", graph("Transpose", frames), [0, 2])
+    image = graph("Unsqueeze", graph("Transpose", frames, perm=[0, 2, 1]), [2])
     detail, sums = graph("Unsqueeze", detail, [2]), graph("ReduceSum", groups, [3], keepdims=0)
     bias, pads = _weight(graph, f"{name}.bias", WIDTH), [0, _NEAR_TAPS, 0, _NEAR_TAPS - 1]
     near = graph("Conv", image, detail, bias, group=16, pads=pads)
@@ -158,11 +193,12 @@ def _positions(graph: Graph, frames: str) -> str:
     far = graph(
         "Conv", means, graph("Unsqueeze", sums, [2]), group=16, dilations=[1, _TAPS_A_GROUP]
     )
-    return graph("Gelu", graph("Transpose", graph("Squeeze", graph("Add", near, far), [0, 2])))
+    both = graph("Squeeze", graph("Add", near, far), [2])
+    return graph("Gelu", graph("Transpose", both, perm=[0, 2, 1]))
 
 
-def _transformer_layer(graph: Graph, frames: str, name: str) -> str:
-    frames = graph("Add", frames, _attention(graph, frames, f"{name}.attention"))
+def _transformer_layer(graph: Graph, frames: str, unheard: str, name: str) -> str:
+    frames = graph("Add", frames, _attention(graph, frames, unheard, f"{name}.attention"))
     frames = _layer_norm(graph, frames, f"{name}.layer_norm", WIDTH)
     hidden = _linear(graph, frames, f"{name}.feed_forward.intermediate_dense", WIDTH, _HIDDEN)
     hidden = graph("Gelu", hidden)
@@ -170,19 +206,22 @@ def _transformer_layer(graph: Graph, frames: str, name: str) -> str:
     return _layer_norm(graph, graph("Add", frames, change), f"{name}.final_layer_norm", WIDTH)
 
 
-def _attention(graph: Graph, frames: str, name: str) -> str:
+def _attention(graph: Graph, frames: str, unheard: str, name: str) -> str:
+    """`unheard` is added to the logits, and is far below 0 for padding."""
     head_width = WIDTH // _N_HEADS
 
     def by_head(projection: str, order: list[int]) -> str:
         projected = _linear(graph, frames, f"{name}.{projection}_proj", WIDTH, WIDTH)
         return graph(
-            "Transpose", graph("Reshape", projected, [-1, _N_HEADS, head_width]), perm=order
+            "Transpose", graph("Reshape", projected, [0, -1, _N_HEADS, head_width]), perm=order
         )
 
-    logits = graph("MatMul", by_head("q", [1, 0, 2]), by_head("k", [1, 2, 0]))
-    weights = graph("Softmax", graph("Mul", logits, head_width**-0.5))
-    heads = graph("Transpose", graph("MatMul", weights, by_head("v", [1, 0, 2])), perm=[1, 0, 2])
-    return _linear(graph, graph("Reshape", heads, [-1, WIDTH]), f"{name}.out_proj", WIDTH, WIDTH)
+    logits = graph("MatMul", by_head("q", [0, 2, 1, 3]), by_head("k", [0, 2, 3, 1]))
+    weights = graph("Softmax", graph("Add", graph("Mul", logits, head_width**-0.5), unheard))
+    heads = graph(
+        "Transpose", graph("MatMul", weights, by_head("v", [0, 2, 1, 3])), perm=[0, 2, 1, 3]
+    )
+    return _linear(graph, graph("Reshape", heads, [0, -1, WIDTH]), f"{name}.out_proj", WIDTH, WIDTH)
 
 
 def _layer_norm(graph: Graph, frames: str, name: str, width: int) -> str:
@@ -192,7 +231,7 @@ def _layer_norm(graph: Graph, frames: str, name: str, width: int) -> str:
 
 def _linear(graph: Graph, rows: str, name: str, n_in: int, n_out: int) -> str:
     weights = graph("Transpose", _weight(graph, f"{name}.weight", n_out, n_in))
-    peaks = graph("Max", graph("ReduceMax", graph("Abs", rows), axes=[1]), 1e-12)
+    peaks = graph("Max", graph("ReduceMax", graph("Abs", rows), axes=[2]), 1e-12)
     product = _product(graph, rows, peaks, *_quantised(graph, weights))
     return graph("Add", product, _weight(graph, f"{name}.bias", n_out))
 
