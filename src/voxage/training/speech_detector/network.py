@@ -127,31 +127,33 @@ def fit_network(shards: list[Shard], n_steps: int, checkpoint: Path, *, seed: in
 
 
 def export(network: VadNetwork) -> bytes:
-    """The ONNX graph of `forward` for one example, with the batch norms folded in."""
+    """The ONNX graph of `forward` for one example, with the batch norms folded in.
+
+    Time is the last axis there, since ONNX Runtime's convolutions are fastest along a wide one.
+    """
     graph = Graph()
 
     def convolve(planes: str, layer: nn.Conv2d, before: int = 0, after: int = 0) -> str:
         in_time, in_bands = map(int, layer.padding)
-        pads = [in_time + before, in_bands, in_time + after, in_bands]
-        arrays = [each.detach().numpy() for each in layer.parameters()]
-        return graph(
-            "Conv", planes, *arrays, pads=pads, strides=layer.stride, dilations=layer.dilation
-        )
+        pads = [in_bands, in_time + before, in_bands, in_time + after]
+        weights, bias = (each.detach().numpy() for each in layer.parameters())
+        shape = {"pads": pads, "strides": layer.stride[::-1], "dilations": layer.dilation[::-1]}
+        return graph("Conv", planes, weights.swapaxes(2, 3), bias, **shape)
 
     def apply(planes: str, layer: nn.Module, *padding: int) -> str:
         convolution, norm, _ = layer.eval().children()
         fused = fuse_conv_bn_eval(cast(nn.Conv2d, convolution), cast(nn.BatchNorm2d, norm))
         return graph("Relu", convolve(planes, fused, *padding))
 
-    plane = graph("Unsqueeze", "features", [1])
-    shape = graph("Slice", plane, [0], [N_BANDS], [3])
-    level = graph("Slice", plane, [N_BANDS], [N_BANDS + 1], [3])
+    plane = graph("Unsqueeze", graph("Transpose", "features", perm=[0, 2, 1]), [1])
+    shape = graph("Slice", plane, [0], [N_BANDS], [2])
+    level = graph("Slice", plane, [N_BANDS], [N_BANDS + 1], [2])
     steps = graph("Concat", shape, graph("Sub", graph("Add", shape, level), 1.0), axis=1)
     for layer in network.front:
         steps = apply(steps, layer)
     for block in cast(list[_Block], network.blocks):
         steps = graph("Add", steps, apply(steps, block.layer, *block.padding[2:]))
-    by_step = graph("Transpose", convolve(steps, network.head), perm=[0, 2, 1, 3])
+    by_step = graph("Transpose", convolve(steps, network.head), perm=[0, 3, 1, 2])
     log_odds = graph("Reshape", by_step, [1, -1])
     return graph.serialise({"features": [1, "n_frames", N_BANDS + 1]}, log_odds, "n_frames", 1)
 
