@@ -11,11 +11,11 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import NamedTuple
 
+from voxage.batch.idle import start_workers
 from voxage.batch.input_keys import selection_of
 from voxage.batch.jobs import Job, Result, SpeakerPredictor
 from voxage.batch.journal import Journal
 from voxage.batch.outputs import OutputKind, Outputs, files_of, report_unchanged
-from voxage.batch.pool import start_workers
 from voxage.batch.record_files import FILE_FORMATS, FORMAT_OF_SUFFIX, Columns, FileFormat
 from voxage.batch.resuming import Run
 from voxage.batch.running import run_batch
