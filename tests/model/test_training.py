@@ -1,4 +1,3 @@
-import dataclasses
 import shutil
 
 import numpy as np
@@ -209,7 +208,7 @@ def test_with_no_voiced_frame_prosody_abstains_and_the_rest_answer(li_model, n_f
     classifier = li_model.classifier
     features = classifier.extractor(Window(whisper, 8000, np.ones(n_frames, bool)))
     evidence = classifier.score_features(utterance.WindowFeatures(features))
-    rows = classifier.calibrate(dataclasses.replace(evidence, speech_s=1.0))  # enough to answer
+    rows = classifier.calibrate(replace(evidence, speech_s=1.0))  # enough to answer
     assert np.isfinite(rows[:5]).all()
     assert np.isnan(rows[-1]).all()
 
