@@ -12,6 +12,7 @@ import pytest
 import voxage
 from tests.commands import command, json_lines, run, run_process
 from tests.voices import MAN, WOMAN
+from voxage.batch import running
 from voxage.batch.groups import grouped
 from voxage.batch.jobs import Predictor
 from voxage.batch.pool import WorkerPool
@@ -107,19 +108,23 @@ def test_a_file_that_hangs_in_a_group_costs_only_its_own_record(model, tmp_path)
     assert "no audio for 1 s" in records[1].error
 
 
-def test_only_small_clips_are_grouped_and_their_order_is_kept(tmp_path):
-    os.mkfifo(pipe := tmp_path / "pipe.wav")
-    (large := tmp_path / "large.wav").write_bytes(bytes(1000))
-    sources = [bytes(400)] * 3 + [str(large), b"a", str(pipe), *[b"b"] * 4, "missing.wav"]
-    groups = list(grouped(map(voxage.Clip, sources), lambda _: 3, most_bytes=1000))
-    assert [len(group) for group in groups] == [2, 1, 1, 1, 1, 3, 2]
+def test_a_group_ends_when_it_has_enough_clips_or_bytes():
+    sources = [*[bytes(600)] * 3, "a.wav", "b.wav", bytes(1000), "c.wav"]
+    groups = list(grouped(map(voxage.Clip, sources), lambda _: 3, enough_bytes=1000))
+    assert [len(group) for group in groups] == [2, 3, 1, 1]
     assert [clip.source for group in groups for clip in group] == sources
 
 
-def test_a_batch_long_enough_for_groups_keeps_its_order(model, clips):
+@pytest.mark.parametrize("kind", [list, iter])
+def test_only_a_list_is_taken_in_groups_and_its_order_is_kept(model, clips, monkeypatch, kind):
+    monkeypatch.setenv("VOXAGE_CORES", "2")
+    monkeypatch.setattr(running, "_GROUP_S", 1e6)  # however slow the machine is
+    run_all, sizes = WorkerPool.run_all, set()
+    monkeypatch.setattr(WorkerPool, "run_all", lambda p, x: sizes.add(len(x)) or run_all(p, x))
     paths = [*sorted(clips.iterdir()), Path("missing.wav")]
     expected = [record for path in paths for record in model.predict_many([path])]
-    assert list(model.predict_many(paths * 4)) == expected * 4
+    assert list(model.predict_many(kind(paths * 4))) == expected * 4
+    assert max(sizes) == (8 if kind is list else 1)
 
 
 def test_workers_end_with_a_parent_that_is_killed(clips):

@@ -1,7 +1,7 @@
 """All of the GPU's path that can run without one. The CPU's provider stands in for CUDA's."""
 
 import time
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -131,6 +131,23 @@ def test_workers_leave_the_gpu_to_this_process(model, stand_in, monkeypatch):
     assert list(model.predict_many([MAN, WOMAN])) == on_cpu
     with pytest.raises(voxage.UsageError, match="Ray's tasks run on CPUs"):
         floats.predict(MAN, ray="auto")
+
+
+def test_a_batch_that_is_too_large_is_run_in_parts(stand_in, monkeypatch):
+    network = voxage.load(device="cuda").classifier.extractor.encoders["compact"].open()
+    run_batch = network.run_batch
+
+    def only_small(batch):
+        if sum(map(len, batch)) > 40:
+            raise MemoryError
+        return run_batch(batch)
+
+    monkeypatch.setattr(network, "run_batch", only_small)
+    calls = [(np.ones((n, 257), np.float32), Future()) for n in (20, 44, 24, 28, 8)]
+    network._waiting += calls
+    network._run_waiting()
+    found = [type(x.exception()) if x.exception() else len(x.result()) for _, x in calls]
+    assert found == [10, MemoryError, 12, 14, 4]
 
 
 def test_a_stream_and_a_model_that_takes_no_batches_run_there_too(stand_in):

@@ -2,9 +2,9 @@
 
 import io
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Any, Literal, Unpack
+from typing import Any, Literal, Unpack, cast
 
 import msgspec
 import numpy as np
@@ -333,8 +333,11 @@ def _lister(options: ReadOptions | None, reading: ReadKeywords, keep: Sequence[s
     return ClipLister(read_options(options, reading), [keep] if isinstance(keep, str) else keep)
 
 
-def _snapshots(sources: Iterable[Input]) -> Iterator[Input]:
+def _snapshots(sources: Iterable[Input]) -> Iterable[Input]:
     if isinstance(sources, str | bytes | os.PathLike | np.ndarray | io.IOBase):
         raise UsageError("this takes a list of sources. For one source, use predict or segment.")
-    listed: Iterable[Any] = [sources] if is_corpus(sources) else sources
-    return map(snapshot, listed)
+    if is_corpus(sources):
+        return [cast(Input, sources)]
+    if isinstance(sources, list | tuple) and all(isinstance(x, str | os.PathLike) for x in sources):
+        return list(sources)  # a batch takes those that are at hand in groups
+    return map(snapshot, sources)

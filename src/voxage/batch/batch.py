@@ -47,6 +47,11 @@ class _Inputs:
     def __init__(self, sources: Iterable[Input], lister: ClipLister) -> None:
         self._sources, self._lister, self._is_started = sources, lister, False
 
+    @property
+    def is_at_hand(self) -> bool:
+        """An iterator may be slow, or fail, so no record should wait for many more of its items."""
+        return isinstance(self._sources, Sequence)
+
     def clips(self) -> Iterator[Clip]:
         self._is_started = True
         for source in self._sources:
@@ -228,7 +233,13 @@ class Batch(Iterator[Record]):
 
     def _run(self, clips: Iterable[Clip], *, shows_progress: bool = True) -> Iterator[Result]:
         clips = self._rttm.attach(clips) if self._rttm else clips
-        results = run_batch(self._job, clips, timeout_s=self._timeout_s, ray=self._ray)
+        results = run_batch(
+            self._job,
+            clips,
+            timeout_s=self._timeout_s,
+            ray=self._ray,
+            in_groups=self._inputs.is_at_hand,
+        )
         if not isinstance(self._job, SpeakerPredictor):
             return results
         # Speakers come only at the end, so their clips are what shows progress.

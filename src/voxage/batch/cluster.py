@@ -1,12 +1,13 @@
 """A batch on a Ray cluster. Ray places the tasks, and repeats those whose worker or node dies."""
 
 import logging
+import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from voxage.batch.groups import grouped
+from voxage.batch.groups import bytes_held, grouped
 from voxage.batch.jobs import Job, Result
 from voxage.batch.pool import WorkerPool
 from voxage.core.errors import UsageError, VoxageError
@@ -46,7 +47,7 @@ def run_on_ray(
     with _connected(address):
         shared, remote = ray.put(job), ray.remote(num_cpus=1, max_retries=_RETRIES)(_run_task)
         try:
-            for group in grouped(clips, lambda _: _TASK_CLIPS, _TASK_BYTES):
+            for group in grouped(clips, lambda _: _TASK_CLIPS, _TASK_BYTES, _size):
                 task = remote.remote(shared, list(filter(can_travel, group)), timeout_s)
                 pending.append((group, task))
                 # Asked each time, because a cluster grows while there are tasks waiting.
@@ -62,7 +63,14 @@ def run_on_ray(
 
 def _run_task(job: Job, clips: list[Clip], timeout_s: float) -> list[Result]:
     with WorkerPool(job, timeout_s) as pool:
-        return pool.run_all(clips)
+        return [pool.run(clip) for clip in clips]
+
+
+def _size(clip: Clip) -> int:
+    if isinstance(clip.source, str):
+        is_known = os.path.isfile(clip.source)  # noqa: PTH113 (it never raises)
+        return os.path.getsize(clip.source) if is_known else _TASK_BYTES // 4  # noqa: PTH202
+    return bytes_held(clip) or _TASK_BYTES
 
 
 @contextmanager

@@ -3,6 +3,7 @@
 `concurrent.futures` cannot do this: one death fails every pending clip, and nothing ends a hang.
 """
 
+import math
 import time
 from collections.abc import Callable
 from typing import Self, cast
@@ -24,6 +25,7 @@ class WorkerPool:
         self._job, self._timeout_s, self._cores_each = job, timeout_s, cores_each
         self._busy: set[ClipWorker] = set()
         self._is_closed = False
+        self.seconds_a_clip = math.inf  # in the latest reply
 
     def __enter__(self) -> Self:
         return self
@@ -70,6 +72,7 @@ class WorkerPool:
         finally:
             self._busy.discard(worker)
         put_back(worker)
+        self.seconds_a_clip = max(time.monotonic() - started, 1e-4) / len(clips)
         return cast(list[object], replies)
 
     def _send_job(self, worker: ClipWorker) -> None:

@@ -9,6 +9,7 @@ import subprocess
 import sys
 import threading
 from collections.abc import Callable
+from concurrent.futures import CancelledError
 from contextlib import suppress
 from functools import cache
 from typing import Any, BinaryIO, NamedTuple, NoReturn
@@ -20,7 +21,8 @@ TIMED_OUT = 1 if sys.platform == "win32" else -signal.SIGALRM  # the status afte
 # Else glibc gives each clip's arrays back to the system, and the next clip faults them in again.
 _KEEP_MEMORY = {"MALLOC_MMAP_THRESHOLD_": str(1 << 25), "MALLOC_TRIM_THRESHOLD_": str(1 << 26)}
 
-_asking = threading.Lock()
+# A thread that a failed request left behind must not ask between two requests.
+_asking, _is_answering = threading.Lock(), threading.Event()
 
 
 class _Question(NamedTuple):
@@ -72,15 +74,25 @@ def answer_requests(reply_to: Callable[[Any], object], idle_s: float | None) -> 
     with suppress(*DEATH):
         exit_after(idle_s)
         while True:  # with no variable for the request, so an idle process holds on to no audio
-            reply = reply_to(pickle.load(sys.stdin.buffer))
+            reply = _answer(reply_to, pickle.load(sys.stdin.buffer))
             exit_after(idle_s)
             _send(reply)
     os._exit(0)  # at once: from Python 3.13, dropping an unsent reply prints an error
 
 
+def _answer(reply_to: Callable[[Any], object], request: object) -> object:
+    _is_answering.set()
+    reply = reply_to(request)
+    with _asking:
+        _is_answering.clear()
+    return reply
+
+
 def ask_parent(*arguments: object) -> object:
     """From any thread, while a request is being answered."""
     with _asking:
+        if not _is_answering.is_set():
+            raise CancelledError
         _send(_Question(arguments))
         answer = pickle.load(sys.stdin.buffer)
     if isinstance(answer, RuntimeError):

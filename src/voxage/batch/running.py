@@ -21,15 +21,20 @@ Outcome = TypeVar("Outcome")
 
 # These mean something else in another process.
 _OWN_FILES = ("/dev/fd/", "/dev/stdin", "/proc/self/")
-_GROUP_CLIPS, _GROUP_BYTES = 8, 1 << 19
+_GROUP_CLIPS, _GROUP_S, _GROUP_BYTES = 8, 0.06, 1 << 19
 # Groups grow with the batch, so that its last one keeps no core waiting for long.
 _GROWTH_CLIPS_PER_CORE = 8
 
 
 def run_batch(
-    job: Job, clips: Iterable[Clip], *, timeout_s: float = DEFAULT_TIMEOUT_S, ray: str | None = None
+    job: Job,
+    clips: Iterable[Clip],
+    *,
+    timeout_s: float = DEFAULT_TIMEOUT_S,
+    ray: str | None = None,
+    in_groups: bool = False,
 ) -> Iterator[Result]:
-    """Each clip's result, in order. Only a few clips are taken ahead.
+    """Each clip's result, in order. Only a few clips, or a few groups of them, are taken ahead.
 
     A clip that gives no audio for `timeout_s` costs only its own record. So does one that crashes
     the decoder, if it is in a worker process. A lone clip is worked on here, which starts faster.
@@ -42,7 +47,7 @@ def run_batch(
         return guarded(clip) if _can_be_left(clip.source) else job(clip)
 
     if ray is None:
-        return _run_locally(job, clips, timeout_s, here)
+        return _run_locally(job, clips, timeout_s, here, in_groups)
     if job.device != "cpu":
         raise UsageError(f"Ray's tasks run on CPUs. Leave out {option('device')}.")
     from voxage.batch.cluster import run_on_ray  # Ray is an extra
@@ -71,7 +76,11 @@ def _taken(clips: Iterator[Clip], timeout_s: float) -> Iterator[Clip]:
 
 
 def _run_locally(
-    job: Job, clips: Iterator[Clip], timeout_s: float, here: Callable[[Clip], Result]
+    job: Job,
+    clips: Iterator[Clip],
+    timeout_s: float,
+    here: Callable[[Clip], Result],
+    in_groups: bool,
 ) -> Iterator[Result]:
     first = list(islice(clips, max(n_cores(), 2)))
     if len(first) < 2:
@@ -80,14 +89,16 @@ def _run_locally(
     with WorkerPool(job, timeout_s, cores_each=max(n_cores() // len(first), 1)) as pool:
 
         def run_group(group: list[Clip]) -> list[Result]:
-            if all(map(_can_travel, group)):
+            if all(map(_can_travel, group)) and not any(clip.is_remote for clip in group):
                 return pool.run_all(group)
             return [pool.run(clip) if _can_travel(clip) else here(clip) for clip in group]
 
+        def most_clips(n_taken: int) -> int:
+            n_quick = int(_GROUP_S / pool.seconds_a_clip) if in_groups else 1
+            return min(n_quick, n_taken // step, _GROUP_CLIPS)
+
         step = _GROWTH_CLIPS_PER_CORE * n_cores()
-        groups = grouped(
-            chain(first, clips), lambda n: min(1 + n // step, _GROUP_CLIPS), _GROUP_BYTES
-        )
+        groups = grouped(chain(first, clips), most_clips, _GROUP_BYTES)
         yield from chain.from_iterable(map_over_cores(run_group, groups))
 
 

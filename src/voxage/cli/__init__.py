@@ -47,7 +47,8 @@ def _looks_like_a_batch(arguments: list[str]) -> bool:
     """A guess, so that workers start while this process still imports. A wrong one does no harm."""
     names = list(takewhile(lambda each: not each.startswith("-"), arguments))
     is_listing = any(os.path.isdir(x) or x.endswith(".csv") for x in names[:1])  # noqa: PTH112
-    return (is_listing or len(names) > 1) and "--ray" not in arguments
+    needs_none = any(each.startswith(("--ray", "--help", "-h")) for each in arguments)
+    return (is_listing or len(names) > 1) and not needs_none
 
 
 def _skip_teardown(statuses: list[object]) -> None:

@@ -12,6 +12,8 @@ MOST_PIECES = 32  # of at most a window each, which bounds the GPU's memory
 # A graph that has state looks back at most this many rows, and must not see the piece before.
 _GAP_ROWS = 128
 
+_Call = tuple[Floats, Future[Floats]]
+
 
 class BatchingNetwork(OnnxNetwork):
     """No call waits for others to come. `frame_length` is the input that makes one frame."""
@@ -19,7 +21,7 @@ class BatchingNetwork(OnnxNetwork):
     def __init__(self, graph: bytes, weights: NamedArrays | None, frame_length: int) -> None:
         super().__init__(graph, weights, "cuda")
         self._frame_length = frame_length
-        self._waiting: deque[tuple[Floats, Future[Floats]]] = deque()
+        self._waiting: deque[_Call] = deque()
         self._runner = ThreadPoolExecutor(1)
 
     def __call__(self, features: Floats) -> Floats:
@@ -41,14 +43,19 @@ class BatchingNetwork(OnnxNetwork):
         return [part[: length // self._frame_length] for part, length in parts]
 
     def _run_waiting(self) -> None:
-        if not (n_taken := min(len(self._waiting), MOST_PIECES)):
-            return
-        pieces, outcomes = zip(*[self._waiting.popleft() for _ in range(n_taken)], strict=True)
+        if n_taken := min(len(self._waiting), MOST_PIECES):
+            self._settle([self._waiting.popleft() for _ in range(n_taken)])
+
+    def _settle(self, calls: list[_Call]) -> None:
+        """A batch that fails is run again in halves, since it may only have been too large."""
         try:
-            results = self.run_batch(list(pieces))
+            results = self.run_batch([piece for piece, _ in calls])
         except Exception as error:
-            for outcome in outcomes:
-                outcome.set_exception(error)
+            if len(calls) == 1:
+                calls[0][1].set_exception(error)
+            else:
+                self._settle(calls[::2])
+                self._settle(calls[1::2])
         else:
-            for outcome, frames in zip(outcomes, results, strict=True):
+            for (_, outcome), frames in zip(calls, results, strict=True):
                 outcome.set_result(frames)

@@ -17,7 +17,8 @@ Device: TypeAlias = Literal["cpu", "cuda"]
 LENGTHS = "lengths"
 GPU_PROVIDER = "CUDAExecutionProvider"
 # Inputs differ in length, and by default cuDNN would time every algorithm for each new one.
-_GPU_OPTIONS = {"cudnn_conv_algo_search": "HEURISTIC"}
+# TF32 would make a clip's scores depend more on the size of its batch.
+_GPU_OPTIONS = {"cudnn_conv_algo_search": "HEURISTIC", "use_tf32": "0"}
 
 
 def check_device(device: object) -> None:
