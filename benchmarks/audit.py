@@ -1,22 +1,30 @@
 """The precision and recall of `corpus audit`, on speakers that the model did not train on.
 
-    python benchmarks/audit.py CORPORA UNSEEN.csv [--model large]
+    python benchmarks/audit.py CORPORA UNSEEN.csv [--model large] [--speakers N]
 
 Each clip is decoded once. Then each kind of fault is planted in 5% of the speakers, by itself,
 several times over. A finding about any other speaker counts as wrong, though some of those labels
 really are. Last, ten boys of speechocean762 get back the ages that the corpus lists for them.
+
+`--speakers` instead times the comparison of that many speakers of two clips each. They are those of
+`dev.csv` over and over, each time with the numbers of their embeddings in another order.
 """
 
 import argparse
+import resource
+import time
 from collections import Counter, defaultdict
 from dataclasses import replace
+from itertools import cycle, pairwise
 from pathlib import Path
 
 import numpy as np
+from msgspec import structs
 
 import voxage
 from voxage.core.labels import AgeRange
 from voxage.evaluation.audit import DEFAULT_MIN_PROBABILITY, audit_voices, find_voices
+from voxage.inference.clustering import Embeddings
 from voxage.report.text import markdown_table
 
 SHARE, N_PLANTINGS = 0.05, 10
@@ -147,15 +155,39 @@ def boys_table(classifier, train: voxage.Corpus, dev_clips: list) -> str:
     return markdown_table(["Part", "Boys", "Boys found", "Other speakers", "Others found"], rows)
 
 
+def time_comparison(classifier, clips: list, n_speakers: int) -> str:
+    rng, spoken = np.random.default_rng(0), [(c, v[0]) for c, v in clips if v and c.speaker]
+    pairs = [(a, b) for a, b in pairwise(spoken) if a[0].speaker == b[0].speaker]
+
+    def copies():
+        for number, pair in zip(range(n_speakers), cycle(pairs)):
+            order = rng.permutation(pair[0][1].embedding.sums.shape[1])
+            for clip, voice in pair:
+                embedding = Embeddings(voice.embedding.sums[:, order], voice.embedding.seconds)
+                yield (
+                    replace(clip, speaker=str(number)),
+                    [structs.replace(voice, embedding=embedding)],
+                )
+
+    start = time.perf_counter()
+    audit_voices(classifier, copies(), DEFAULT_MIN_PROBABILITY)
+    peak_mib = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+    return f"{time.perf_counter() - start:.0f} s, peak memory {peak_mib:.0f} MiB"
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("corpora", type=Path)
     parser.add_argument("unseen", type=Path)
     parser.add_argument("--model", default="default")
+    parser.add_argument("--speakers", type=int)
     arguments = parser.parse_args()
     classifier = voxage.load(arguments.model).classifier
     paths = {"`dev.csv`": arguments.corpora / "dev.csv", "`unseen.csv`": arguments.unseen}
     sets = {x: list(find_voices(classifier, voxage.read_corpus(path))) for x, path in paths.items()}
+    if arguments.speakers:
+        print(time_comparison(classifier, sets["`dev.csv`"], arguments.speakers))
+        return
     rows = [
         row_of(classifier, name, by_speaker(clips), kind)
         for name, clips in sets.items()

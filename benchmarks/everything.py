@@ -27,12 +27,14 @@ from voxage.model.recipe import BUILT_IN
 
 HERE = Path(__file__).parent
 N_CLIPS, HOUR_S = 1000, 3600
+LABELLED = ("annotate", "audit", "sample", "evaluate", "train", "enroll")
 INTERFACES = {
     **dict.fromkeys(["predict", "segment"], ("command", "Python", "HTTP")),
-    "survey": ("command", "Python"),
+    **dict.fromkeys(["known", "embed", "survey"], ("command", "Python")),
     "stream": ("Python", "WebSocket"),
-    **dict.fromkeys(["train", "enroll", "evaluate"], ("command", "Python")),
+    **dict.fromkeys(LABELLED, ("command", "Python")),
 }
+COMMANDS = {"known": "predict --known", "audit": "corpus audit", "sample": "corpus sample"}
 
 
 @dataclass(frozen=True)
@@ -68,15 +70,19 @@ def make_inputs(corpora: Path, folder: Path) -> list[Size]:
 
 def run_feature(feature: str, setting: str, interface: str, size: Size, folder: Path) -> Cost:
     """`setting` is a recipe to train, or a model to enroll in."""
-    source = size.labelled if feature in ("train", "enroll", "evaluate") else size.audio
+    source = size.labelled if feature in LABELLED else size.audio
     with tempfile.TemporaryDirectory() as cache:
         environment = os.environ | {"VOXAGE_CACHE": cache}
         if interface == "command":
             options = {
                 "train": ["--recipe", setting, "-o", folder / f"{setting}.voxage"],
                 "enroll": ["--model", setting, "-o", folder / "enrolled.voxage"],
+                "annotate": ["-o", Path(cache) / "annotated.csv"],
+                "sample": ["--balance", "gender", "-o", Path(cache) / "sample.csv"],
             }
-            command = voxage_command(feature, source, *options.get(feature, []))
+            words = COMMANDS.get(feature, feature).split()
+            words += [f"agent={voxage.EXAMPLE}"] * (feature == "known")
+            command = voxage_command(*words, source, *options.get(feature, []))
             return measure(command, env=environment)
         arguments = [HERE / "interfaces.py", feature, interface, source, *filter(None, [setting])]
         cost = measure([sys.executable, *map(str, arguments)], env=environment)
@@ -98,11 +104,12 @@ def print_features(
         print(f"\n### {size.name}\n")
         print(f"| Feature | Interface | Seconds | Times real time | Peak MiB |\n{'| --- ' * 5}|")
         for feature, setting, interface in runs:
-            if feature == "train" and size is sizes[0]:  # one clip trains nothing
+            if feature in ("audit", "sample", "train") and size is sizes[0]:  # they need a corpus
                 continue
             cost = run_feature(feature, setting, interface, size, folder)
             row = [
-                f"`{feature}`" + (f", `{setting}`" if feature == "train" else ""),
+                f"`{COMMANDS.get(feature, feature)}`"
+                + (f", `{setting}`" if feature == "train" else ""),
                 interface,
                 f"{cost.seconds:.{2 if cost.seconds < 10 else 3}g}",
                 f"{size.seconds / cost.seconds:,.0f}",

@@ -60,6 +60,13 @@ def in_python(feature: str, source: Path, setting: str | None) -> Callable[[], o
     return {
         "predict": lambda: model.predict(source),
         "segment": lambda: model.segment(source),
+        "known": lambda: model.predict(source, known={"agent": voxage.EXAMPLE}),
+        "embed": lambda: model.embed(source),
+        "annotate": lambda: voxage.annotate(
+            model, source, source.with_stem("more"), overwrite=True
+        ),
+        "audit": lambda: voxage.audit_corpus(source, model=model),
+        "sample": lambda: voxage.sample_corpus(source, balance="gender", model=model),
         "survey": lambda: voxage.survey(source, model=model),
         "evaluate": lambda: voxage.evaluate(model, source),
         "enroll": lambda: voxage.enroll(model, source),

@@ -1,35 +1,19 @@
 import os
 import sys
-import tempfile
 
 import psutil
 import pytest
 
 import voxage
+from tests.batch.ray_cluster import two_nodes
 from tests.commands import json_lines, run_process
 from tests.voices import MAN, samples_of
 
 
 @pytest.fixture(scope="module")
 def cluster():
-    """Two nodes on loopback, with one processor each."""
-    with pytest.MonkeyPatch.context() as patch, tempfile.TemporaryDirectory() as folder:
-        patch.setenv("HOME", folder)  # where Ray keeps the cluster's token
-        patch.setenv("RAY_TMPDIR", folder)
-        patch.setenv("RAY_USAGE_STATS_ENABLED", "0")
-        patch.setenv("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")  # keeps every address on loopback
-        import ray
-        from ray.cluster_utils import Cluster
-
-        # This server asks cloud metadata addresses where it runs, even with usage reports off.
-        patch.setattr("ray._private.node.Node.start_api_server", lambda *_, **__: None)
-
-        node = {"num_cpus": 1, "node_ip_address": "127.0.0.1", "object_store_memory": 10**8}
-        started = Cluster(True, head_node_args=node | {"include_dashboard": False})
-        started.add_node(**node)
+    with two_nodes() as started:
         yield started
-        ray.shutdown()
-        started.shutdown()
 
 
 def ray_workers():
