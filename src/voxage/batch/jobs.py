@@ -24,7 +24,7 @@ class Job(ABC):
         self.fields += ("embedding",) * estimator.with_embedding
         self.device = estimator.classifier.device
         kind = type(self).__name__, self.fields, self.interface, self.device
-        self.key = (*kind, *estimator.settings.values())
+        self.key: tuple[object, ...] = (*kind, *estimator.settings.values())
 
     def __call__(self, clip: Clip) -> Result:
         if clip.error:

@@ -56,6 +56,10 @@ def timeout(seconds: float) -> Iterator[None]:
         _timeout_s.reset(token)
 
 
+def current_timeout_s() -> float:
+    return _timeout_s.get()
+
+
 def map_guarded(
     work: Callable[[Item], Result], items: Iterable[Item], on_stall: Callable[[Item, str], Result]
 ) -> Iterator[Result]:

@@ -186,14 +186,16 @@ def process_clips(
     on_error: Callable[[Clip, str], Result],
     description: str,
 ) -> Iterator[tuple[int, Result]]:
-    """Each clip's index and result, as they come. A stall is an error too.
-
-    The work goes file by file and forwards in time, so that a file's clips share its decoding.
-    """
-    clips, ranks = list(corpus), dict[Path, int]()
-    places = [(ranks.setdefault(x.path, len(ranks)), x.options.start_s or 0) for x in clips]
-    order = sorted(range(len(clips)), key=places.__getitem__)
+    """Each clip's index and result, as they come. A stall is an error too."""
+    order = decoding_order(clips := list(corpus))
     results = map_guarded(
         partial(process_clip, work, on_error), (clips[i] for i in order), on_error
     )
     return zip(order, track(results, description, len(clips)), strict=True)
+
+
+def decoding_order(clips: Sequence[Clip]) -> list[int]:
+    """File by file and forwards in time, so that a file's clips share its decoding."""
+    ranks = dict[Path, int]()
+    places = [(ranks.setdefault(x.path, len(ranks)), x.options.start_s or 0) for x in clips]
+    return sorted(range(len(clips)), key=places.__getitem__)

@@ -13,17 +13,16 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from voxage.audio import Recording
+from voxage.batch.gathering import gather, voices_of
 from voxage.core import ages
 from voxage.core.arrays import Floats
 from voxage.core.errors import CorpusError, UsageError, counted
 from voxage.core.labels import AGE_GROUP_OF, Labels
-from voxage.corpus.clips import Clip, Corpus, process_clips
+from voxage.corpus.clips import Clip, Corpus
 from voxage.evaluation import audit_scores
 from voxage.evaluation.audit_scores import Neighbours
-from voxage.features.windows import single_total
 from voxage.inference.clustering import Embeddings
-from voxage.inference.diarisation import Diariser, Voice
+from voxage.inference.diarisation import Voice
 from voxage.model.classifier import NO_EVIDENCE, Classifier, Evidence
 from voxage.model.outcomes import Outcomes
 from voxage.model.thresholds import DEFAULT_SETTINGS
@@ -123,19 +122,10 @@ def audit_labels(
 
 def find_voices(classifier: Classifier, corpus: Corpus) -> Iterator[tuple[Clip, list[Voice]]]:
     """Each clip that could be read, with its voices."""
-    classifier.extractor.open()
-    diariser, n_silent = Diariser(classifier, expects_one=True), 0
-
-    def work(clip: Clip, recording: Recording) -> tuple[Clip, list[Voice]]:
-        voices = single_total(diariser(recording)) or []
-        if recording.warning:
-            log.warning("%s: %s", clip.shown_path, recording.warning)
-        return clip, [each for each in voices if not classifier.is_too_short(each.evidence)]
-
-    for _, found in process_clips(work, corpus, corpus.log_error, "Auditing"):
-        if found:
-            n_silent += not found[1]
-            yield found
+    n_silent = 0
+    for _, clip, voices, _ in gather(voices_of, [classifier], corpus, "Auditing"):
+        n_silent += not voices
+        yield clip, voices
     if n_silent:
         log.warning("%s too little speech to audit.", counted(n_silent, "clip has", "clips have"))
 

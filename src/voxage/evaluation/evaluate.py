@@ -8,26 +8,24 @@ import logging
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, is_dataclass
-from functools import partial, reduce
+from functools import reduce
 from operator import add
 from typing import Any, Literal, Self, get_args
 
 import numpy as np
 
-from voxage.audio import Recording, TelephoneRecording
+from voxage.batch.gathering import evidence_of, gather
 from voxage.core.arrays import Floats, Ints
 from voxage.core.errors import CorpusError, UsageError, option
 from voxage.core.labels import OLDEST_AGE, Labels, Scheme, get_scheme
 from voxage.core.metrics import Predictions, Scores
 from voxage.corpus import Clip, Corpus
-from voxage.corpus.clips import map_clips
 from voxage.corpus.speakers import number_speakers
 from voxage.evaluation import breakdowns
 from voxage.evaluation.bootstrap import N_RESAMPLES, ClassScores, Intervals, resample_scores
 from voxage.evaluation.breakdowns import Breakdown, Decade
 from voxage.evaluation.calibration import Reliability, measure_calibration
 from voxage.evaluation.outside import Answers, OutsidePredictions
-from voxage.features.windows import single_total
 from voxage.model.classifier import Classifier, Evidence
 from voxage.model.outcomes import Outcomes, Prior, predictions_of, write_prior
 
@@ -284,21 +282,9 @@ def evaluate_classifier(
 def gather_evidence(
     classifiers: Sequence[Classifier], corpus: Corpus, *, telephone: bool
 ) -> list[ClipEvidence]:
-    for classifier in classifiers:
-        classifier.extractor.open()
-    score = partial(_score_clip, classifiers, telephone)
-    return map_clips(score, corpus, corpus.log_error, "Evaluating")
-
-
-def _score_clip(
-    classifiers: Sequence[Classifier], telephone: bool, clip: Clip, recording: Recording
-) -> ClipEvidence:
-    if telephone:
-        recording = TelephoneRecording(clip.source, clip.options)
-    evidence = [single_total(classifier.score_recording(recording)) for classifier in classifiers]
-    if recording.warning:
-        log.warning("%s: %s", clip.shown_path, recording.warning)
-    return evidence
+    gathered = gather(evidence_of, classifiers, corpus, "Evaluating", telephone=telephone)
+    by_index = {index: evidence for index, _, evidence, _ in gathered}
+    return [by_index.get(index) for index in range(len(corpus))]
 
 
 def _shared_scheme(systems: Sequence[System], scheme: Scheme) -> list[Outcomes]:

@@ -16,6 +16,7 @@ from typing import Any
 import numpy as np
 
 from voxage.audio import TELEPHONE_RATE, Recording
+from voxage.batch.gathering import evidence_of, gather
 from voxage.core import ages
 from voxage.core.arrays import Floats
 from voxage.core.errors import CorpusError, UsageError, counted, option
@@ -24,8 +25,8 @@ from voxage.core.parallel import shown_on, track
 from voxage.core.records import column_behind
 from voxage.corpus.clips import Clip, Corpus, process_clips
 from voxage.corpus.columns import name_column, standard_column
-from voxage.features.windows import WINDOW_S, single_total
-from voxage.model.classifier import NO_EVIDENCE, Classifier, Evidence
+from voxage.features.windows import WINDOW_S
+from voxage.model.classifier import NO_EVIDENCE, Classifier
 from voxage.model.outcomes import Outcomes
 
 MOST_GROUPS = 10_000
@@ -243,17 +244,13 @@ class _Speakers:
     ) -> dict[int, str]:
         """The class of each speaker who has enough speech, within what their labels allow."""
         outcomes = classifier.outcomes.regrouped(scheme.name)
-        classifier.extractor.open()
         speaker_of = dict(sorted((row, each) for each in speakers for row in self._rows[each]))
         rows, totals = list(speaker_of), dict.fromkeys(speakers, NO_EVIDENCE)
-
-        def score(_: Clip, recording: Recording) -> tuple[Evidence | None, float]:
-            return single_total(classifier.score_recording(recording)), recording.duration_s
-
-        for at, found in process_clips(
-            score, self.part(rows), self._corpus.log_error, "Estimating"
-        ):
-            evidence, self._seconds[rows[at]] = found or (None, 0)
+        for row in rows:
+            self._seconds[row] = 0  # unless it can be read
+        gathered = gather(evidence_of, [classifier], self.part(rows), "Estimating")
+        for at, _, (evidence,), duration_s in gathered:
+            self._seconds[rows[at]] = duration_s
             totals[speaker_of[rows[at]]] += evidence or NO_EVIDENCE
         log_prior, labels = outcomes.log_prior("population"), {}
         allowed = cache(lambda declared: _log_allowed(outcomes, declared))

@@ -48,14 +48,16 @@ def in_float(graph: bytes) -> bytes:
 
 
 def in_batches(graph: bytes, lengths: str) -> bytes:
-    """Give a graph that has state the input `lengths`, which would only slow it on a CPU.
+    """Add the input `lengths` to a graph whose state is past rows. It would only slow a CPU.
 
     Such a graph mixes rows only after it has joined them to their past. So the padding is zeroed
     there, and each piece is then among the zeros that it would be among alone.
     """
     rewriter = _Rewriter(graph, "in_batches")
     add, old = rewriter.add, rewriter.model.graph
-    if not (states := {x.name for x in old.input} & {x.name for x in old.initializer}):
+    states = {x.name for x in old.input} & {x.name for x in old.initializer}
+    joins = [node for node in old.node if states.intersection(node.input)]
+    if not joins or not all(x.op_type == "Concat" and x.input[0] in states for x in joins):
         return graph
     old.input.append(helper.make_tensor_value_info(lengths, TensorProto.INT64, ["n_pieces"]))
     n_rows = add("Shape", old.input[0].name, end=1)
@@ -64,7 +66,7 @@ def in_batches(graph: bytes, lengths: str) -> bytes:
     is_present = add("Less", positions, add("Unsqueeze", lengths, [1]))
     present = add("Reshape", add("Cast", is_present, to=TensorProto.FLOAT), [-1, 1])
     for node in old.node:
-        if node.op_type == "Concat" and node.input[0] in states:
+        if node in joins:
             stride = add("Div", n_rows, add("Shape", node.input[1], end=1))
             mask = add("Slice", present, [0], n_rows, [0], stride)
             node.input[1] = add("Mul", node.input[1], mask)

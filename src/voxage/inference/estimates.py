@@ -21,7 +21,7 @@ Origin = Mapping[str, Any]
 
 @dataclass(frozen=True)
 class Result:
-    """What became of one recording. It has at least one record."""
+    """What became of one recording. That of a user's batch has at least one record."""
 
     records: list[Record]
     turns: Sequence[Record] = ()  # its timeline, if one was made
