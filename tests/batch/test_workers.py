@@ -13,7 +13,7 @@ import voxage
 from tests.commands import command, json_lines, run, run_process
 from tests.voices import MAN, WOMAN
 from voxage.batch import running
-from voxage.batch.groups import grouped
+from voxage.batch.groups import grouped, only_small_together
 from voxage.batch.jobs import Predictor
 from voxage.batch.pool import WorkerPool
 from voxage.core.parallel import n_cores
@@ -113,6 +113,18 @@ def test_a_group_ends_when_it_has_enough_clips_or_bytes():
     groups = list(grouped(map(voxage.Clip, sources), lambda _: 3, enough_bytes=1000))
     assert [len(group) for group in groups] == [2, 3, 1, 1]
     assert [clip.source for group in groups for clip in group] == sources
+
+
+def test_pipes_long_files_and_dead_disks_are_never_in_a_group(tmp_path, monkeypatch):
+    os.mkfifo(pipe := tmp_path / "pipe.wav")
+    (long := tmp_path / "long.wav").write_bytes(bytes(2 << 20))
+    stat, over = os.stat, threading.Event()
+    monkeypatch.setattr(os, "stat", lambda x, **k: over.wait() if x == "dead" else stat(x, **k))
+    for other, n_groups in [(WOMAN, 1), ("missing.wav", 1), (pipe, 2), (long, 2), ("dead", 2)]:
+        clips = [voxage.Clip(str(MAN)), voxage.Clip(str(other))]
+        groups = list(only_small_together([clips], timeout_s=1))
+        assert (len(groups), [clip for group in groups for clip in group]) == (n_groups, clips)
+    over.set()
 
 
 @pytest.mark.parametrize("kind", [list, iter])

@@ -1,11 +1,16 @@
 """Short clips travel to a worker together, since sending one costs a good part of working on it."""
 
 import io
+import os
+import stat
 from collections.abc import Callable, Iterable, Iterator
 
 import numpy as np
 
+from voxage.core.watchdog import Watchdog
 from voxage.corpus.clips import Clip
+
+_SMALL_BYTES = 1 << 20
 
 
 def bytes_held(clip: Clip) -> int:
@@ -32,3 +37,26 @@ def grouped(
             group, n_bytes = [], 0
     if group:
         yield group
+
+
+def only_small_together(groups: Iterable[list[Clip]], timeout_s: float) -> Iterator[list[Clip]]:
+    """Break up each group that holds anything but small files.
+
+    Long files should be spread over the cores, and a pipe cannot be read again if a group fails.
+    """
+    # Looking at a file on a dead disk can stall too.
+    are_small = Watchdog[list[Clip], bool](
+        lambda group: all(map(_is_small, group)), lambda *_: False, timeout_s
+    )
+    for group in groups:
+        yield from [group] if len(group) == 1 or are_small(group) else ([clip] for clip in group)
+
+
+def _is_small(clip: Clip) -> bool:
+    if not isinstance(clip.source, str):
+        return bytes_held(clip) <= _SMALL_BYTES
+    try:
+        found = None if clip.is_remote else os.stat(clip.source)  # noqa: PTH116 (it is faster)
+    except (OSError, ValueError):
+        return True  # it will fail at once
+    return bool(found and stat.S_ISREG(found.st_mode) and found.st_size <= _SMALL_BYTES)

@@ -80,7 +80,7 @@ class WorkerPool:
             encoders = self._job.estimator.classifier.extractor.encoders
             on_gpu = {k: x.open().has_state for k, x in encoders.items() if x.device != "cpu"}
             worker.job_key = None
-            worker.ask(Assignment(self._job, on_gpu))
+            worker.ask(Assignment(self._job, on_gpu), self._encode)
             worker.job_key = self._job.key
 
     def _encode(self, name: str, features: Floats) -> Floats:

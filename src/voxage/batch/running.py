@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import NoReturn, TypeVar
 
 from voxage.audio import Source
-from voxage.batch.groups import grouped
+from voxage.batch.groups import grouped, only_small_together
 from voxage.batch.jobs import Job, Result
 from voxage.batch.pool import WorkerPool
 from voxage.core.errors import AudioError, UsageError, option
@@ -21,7 +21,7 @@ Outcome = TypeVar("Outcome")
 
 # These mean something else in another process.
 _OWN_FILES = ("/dev/fd/", "/dev/stdin", "/proc/self/")
-_GROUP_CLIPS, _GROUP_S, _GROUP_BYTES = 8, 0.06, 1 << 19
+_GROUP_CLIPS, _GROUP_S, _GROUP_BYTES = 8, 0.06, 1 << 22
 # Groups grow with the batch, so that its last one keeps no core waiting for long.
 _GROWTH_CLIPS_PER_CORE = 8
 
@@ -89,7 +89,7 @@ def _run_locally(
     with WorkerPool(job, timeout_s, cores_each=max(n_cores() // len(first), 1)) as pool:
 
         def run_group(group: list[Clip]) -> list[Result]:
-            if all(map(_can_travel, group)) and not any(clip.is_remote for clip in group):
+            if all(map(_can_travel, group)):
                 return pool.run_all(group)
             return [pool.run(clip) if _can_travel(clip) else here(clip) for clip in group]
 
@@ -99,6 +99,7 @@ def _run_locally(
 
         step = _GROWTH_CLIPS_PER_CORE * n_cores()
         groups = grouped(chain(first, clips), most_clips, _GROUP_BYTES)
+        groups = only_small_together(groups, timeout_s)
         yield from chain.from_iterable(map_over_cores(run_group, groups))
 
 
