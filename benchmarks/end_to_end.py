@@ -12,7 +12,6 @@ whichever is faster: one file at a time on all cores, or one file on each core.
 """
 
 import argparse
-import os
 import random
 import subprocess
 import sys
@@ -27,7 +26,7 @@ import soundfile
 import soxr
 import torch
 from interfaces import on_server
-from measuring import in_mixed_formats
+from measuring import compile_voxage, in_mixed_formats
 from transformers import Wav2Vec2Config, Wav2Vec2Model
 
 import voxage
@@ -120,9 +119,7 @@ def main() -> None:
         paths = in_mixed_formats(originals[: arguments.clips], Path(name))
         manifest = Path(name) / "clips.csv"
         manifest.write_text("".join(f'"{path}"\n' for path in ["path", *paths]))
-        # An installed package has its bytecode, so no timed process may have to compile it.
-        os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
-        os.environ["PYTHONPYCACHEPREFIX"] = str(Path(name) / "bytecode")
+        compile_voxage()
         run_python("-m", "voxage", "predict", manifest)
         peer = make_peer()
         rounds = [time_round(peer, paths, manifest) for _ in range(arguments.rounds)]

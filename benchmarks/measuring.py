@@ -1,5 +1,6 @@
 """Inputs of any size, and the time and memory of a process with all that it starts."""
 
+import compileall
 import os
 import select
 import subprocess
@@ -15,6 +16,8 @@ import numpy as np
 import psutil
 import soundfile
 import soxr
+
+import voxage
 
 RATE = 16000
 FORMS = [None, (".mp3", 44100, None), (".wav", 8000, "ULAW")]
@@ -32,7 +35,13 @@ def voxage_command(*arguments: object) -> list[str]:
     return [sys.executable, "-m", "voxage", *map(str, arguments)]
 
 
+def compile_voxage() -> None:
+    """An installed package has its bytecode, so no timed process may have to compile it."""
+    compileall.compile_dir(Path(voxage.__file__).parent, quiet=1)
+
+
 def measure(command: list[str], **settings) -> Cost:
+    compile_voxage()
     peak, running = 0, [1]
     with tempfile.TemporaryFile("w+") as printed, tempfile.TemporaryFile("w+") as messages:
         start = time.perf_counter()

@@ -112,7 +112,8 @@ def raised_cases(manifest: Path) -> Iterator[tuple[list[str], np.ndarray]]:
 
 def prompt_words(folder: Path) -> Iterator[np.ndarray]:
     """Digits and letters that were never trimmed or compressed."""
-    for path in sorted([*folder.glob("*/digits/*.wav"), *folder.glob("*/letters/*.wav")]):
+    paths = [*folder.glob("*/digits/*.wav"), *folder.glob("*/letters/*.wav")]
+    for path in sorted({path.resolve() for path in paths}):  # Debian links `en` to its voice
         yield pieces(path)[0]
 
 
