@@ -47,7 +47,10 @@ def is_ours(function):
 
 @pytest.mark.parametrize("script", SCRIPTS, ids=lambda script: script.name)
 def test_a_benchmark_uses_only_what_voxage_has(script):
-    check(script.read_text())
+    source = script.read_text()
+    if "voxage.training" in source:
+        pytest.importorskip("torch")
+    check(source)
 
 
 @pytest.mark.parametrize(

@@ -51,7 +51,7 @@ def encode(samples, container, codec, rate=RATE, options=None):
     with av.open(file, "w", container, container_options=options) as output:
         stream = output.add_stream(codec, rate, layout=layout)
         if codec == "libopus":
-            stream.options = {"compression_level": "0"}
+            stream.codec_context.options = {"compression_level": "0"}
         output.mux([*stream.encode(frame), *stream.encode(None)])
     return file.getvalue()
 
